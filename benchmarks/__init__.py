@@ -1,0 +1,1 @@
+"""Benchmarks beside the peers. Start them with scripts/benchmark.py."""

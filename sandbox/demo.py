@@ -1,0 +1,93 @@
+"""The demo's scenes. Start it with scripts/demo.py."""
+
+import argparse
+import contextlib
+import json
+import os
+import subprocess
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import requests
+from azure.storage.blob import ContainerClient
+
+from sandbox.azurite import ACCOUNT
+from sandbox.processes import serve_app
+from sandbox.world import World, start_world
+
+FOUR_FILES = [
+    "Path/To/Root/FileA",
+    "Path/To/Root/Dir1/FileB",
+    "Path/To/Root/Dir2/FileC",
+    "Path/To/Root/Dir2/Dir3/FileD",
+]
+
+
+@dataclass
+class Stage:
+    world: World
+    url: str
+    lake: ContainerClient
+    curl_lines: list[str] = field(default_factory=list)
+
+    def call(self, title: str, operation: str, request: dict[str, Any]) -> requests.Response:
+        url, body = f"{self.url}/api/{operation}", json.dumps(request)
+        print(f"\n=== {title} ===\nPOST {url}\n{body}\n")
+        quoted = '"{}"'.format(body.replace('"', '\\"')) if os.name == "nt" else f"'{body}'"
+        self.curl_lines.append(f"curl {url} -d {quoted}")
+        return self.show(requests.post(url, body, timeout=230))
+
+    def show(self, response: requests.Response) -> requests.Response:
+        """One line for each key of the reply, and for each entry of a list."""
+        lines = []
+        for key, value in response.json().items():
+            text = json.dumps(value, ensure_ascii=False)
+            if value and isinstance(value, list):
+                text = "[\n    " + ",\n    ".join(json.dumps(entry, ensure_ascii=False) for entry in value) + "\n  ]"
+            lines.append(f'  "{key}": {text}')
+        print(f"HTTP {response.status_code}\n{{\n" + ",\n".join(lines) + "\n}")
+        response.raise_for_status()
+        return response
+
+
+def in_lake(**place: str) -> dict[str, str]:
+    return {"storageAccount": ACCOUNT, "container": "demo"} | place
+
+
+def listing(stage: Stage) -> None:
+    for name in FOUR_FILES:
+        stage.lake.upload_blob(name, b"")
+    stage.call("Every file below a folder", "GetMetadata", in_lake(folderPath="Path/To/Root"))
+
+
+SCENES = [listing]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="demo.py")
+    parser.add_argument("--serve", action="store_true", help="leave the app running, and print curl lines to paste")
+    parser.add_argument("--port", type=int, default=0, help="the app's port (default: any free one)")
+    arguments = parser.parse_args()
+    with start_world() as world, serve_app(world.environment(), arguments.port, stderr=subprocess.DEVNULL) as (url, _):
+        environment = world.environment()
+        os.environ.clear()
+        os.environ.update(environment)
+        stage = Stage(world, url, world.azurite.client().create_container("demo"))
+        for scene in SCENES:
+            scene(stage)
+        if arguments.serve:
+            shell = "a Command Prompt" if os.name == "nt" else "another terminal"
+            print(
+                f"\nThe app stays up until Ctrl+C. Paste these into {shell}:\n",
+                *dict.fromkeys(stage.curl_lines),
+                sep="\n",
+            )
+            print(f"\nThe storage behind it: {world.azurite.connection}", flush=True)
+            with contextlib.suppress(KeyboardInterrupt):
+                while True:
+                    time.sleep(1)
+
+
+if __name__ == "__main__":
+    main()

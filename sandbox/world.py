@@ -1,0 +1,53 @@
+"""The whole sandbox, and the settings that keep every client inside it."""
+
+import contextlib
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from sandbox.azurite import ACCOUNT, Azurite, start_azurite
+from sandbox.server import Server
+from sandbox.tls import Tls, make_tls
+from sandbox.tokens import ManagedIdentity, Tokens
+
+# A developer's own Azure settings and proxies must not reach the sandbox's app.
+_FOREIGN = re.compile(r"(?i)AZURE|IDENTITY_|MSI_|STORAGE_|SECRET_|SQL_CONNECTION_|KEY_VAULT_|GRAPH_|.*_PROXY$")
+
+
+@dataclass(frozen=True)
+class World:
+    folder: Path
+    tls: Tls
+    azurite: Azurite
+    tokens: Tokens
+    identity: ManagedIdentity
+    identity_server: Server
+
+    def settings(self) -> dict[str, str]:
+        return self.tls.settings() | {
+            "AzureWebJobsStorage": self.azurite.connection,
+            f"STORAGE_CONNECTION_{ACCOUNT.upper()}": self.azurite.connection,
+            "AZURE_TOKEN_CREDENTIALS": "ManagedIdentityCredential",
+            "IDENTITY_ENDPOINT": f"{self.identity_server.url}/msi/token",
+            "IDENTITY_HEADER": self.identity.header,
+            "ALLOWED_PRIVATE_HOSTS": "127.0.0.1",
+            "RUNTIME__DLTHUB_TELEMETRY": "false",
+            "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
+            "NO_PROXY": "127.0.0.1,localhost",
+        }
+
+    def environment(self) -> dict[str, str]:
+        return {name: value for name, value in os.environ.items() if not _FOREIGN.match(name)} | self.settings()
+
+
+@contextlib.contextmanager
+def start_world(*, storage_in_memory: bool = True) -> Iterator[World]:
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+        tokens = Tokens()
+        identity = ManagedIdentity(tokens)
+        azurite = stack.enter_context(start_azurite(in_memory=storage_in_memory))
+        yield World(folder, make_tls(folder), azurite, tokens, identity, stack.enter_context(Server(identity)))

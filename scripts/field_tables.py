@@ -1,0 +1,40 @@
+"""Rewrites the field tables in docs/ from the request models. Run it with the development environment's Python."""
+
+import importlib
+import json
+import re
+import sys
+from pathlib import Path
+
+from pydantic import BaseModel
+
+ROOT = Path(__file__).resolve().parent.parent
+# <!-- fields: module.Model, less module.Base --> names a model, and the bases whose fields another table lists.
+_TABLE = re.compile(r"(<!-- fields: (.*?) -->\n)(?:\|.*\n)*")
+
+
+def _model(name: str) -> type[BaseModel]:
+    module, _, attribute = name.rpartition(".")
+    model: type[BaseModel] = getattr(importlib.import_module(f"shared.{module}"), attribute)
+    return model
+
+
+def _table(match: re.Match[str]) -> str:
+    model, *bases = map(_model, match[2].split(", less "))
+    rows = ["| Field | Default | Meaning |", "|---|---|---|"]
+    for name, field in model.model_fields.items():
+        if not any(name in base.model_fields for base in bases):
+            shown = isinstance(field.default, bool | int | str) and field.default != ""
+            default = "required" if field.is_required() else f"`{json.dumps(field.default)}`" if shown else ""
+            rows.append(f"| `{field.alias}` | {default} | {' '.join((field.description or '').split())} |")
+    return match[1] + "\n".join(rows) + "\n"
+
+
+def refreshed(text: str) -> str:
+    return _TABLE.sub(_table, text)
+
+
+if __name__ == "__main__":
+    sys.path.insert(0, str(ROOT))
+    for page in (ROOT / "docs").glob("*.md"):
+        page.write_text(refreshed(page.read_text("utf-8")), "utf-8", newline="\n")

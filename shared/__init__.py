@@ -1,0 +1,3 @@
+"""Factotum's application package."""
+
+VERSION = "0.1.0"

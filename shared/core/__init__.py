@@ -1,0 +1,1 @@
+"""What every other package builds on: settings, errors, credentials, HTTP and the deadline."""

@@ -1,0 +1,117 @@
+"""The HTTP client. It keeps no cookies, follows no redirects and logs no URLs."""
+
+import contextlib
+import functools
+import gzip
+import io
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import httpcore
+import httpx
+
+from shared import VERSION
+from shared.core.errors import Failure, Transient
+from shared.core.run import Run
+
+CHUNK = 256 * 1024
+USER_AGENT = f"Factotum/{VERSION}"
+_BROKEN = (httpcore.TimeoutException, httpcore.NetworkError, httpcore.RemoteProtocolError)
+
+
+class ChunkReader(io.RawIOBase):
+    """Chunks of bytes as a file."""
+
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = filter(None, chunks)
+        self._rest = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+
+@dataclass(frozen=True)
+class Response:
+    status: int
+    headers: Mapping[str, str]
+    _raw: Iterable[bytes]
+    _run: Run
+
+    def chunks(self) -> Iterator[bytes]:
+        """The decoded body. A cut one raises Transient."""
+        raw = self._checked()
+        encoding = self.headers.get("content-encoding", "").lower()
+        if encoding in ("", "identity"):
+            yield from raw
+        elif encoding in ("gzip", "x-gzip"):
+            # httpx's decoder neither bounds its output nor notices a missing end.
+            with gzip.open(ChunkReader(raw)) as file:
+                try:
+                    while chunk := file.read(CHUNK):
+                        self._run.check()
+                        yield chunk
+                except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+                    raise Transient(f"a damaged gzip body ({error})") from None
+        else:
+            raise Failure(502, "UnknownEncoding", f"The server used the encoding '{encoding}'. Only gzip is read.")
+
+    def _checked(self) -> Iterator[bytes]:
+        with _network_errors():
+            for chunk in self._raw:
+                self._run.check()
+                yield chunk
+
+    def read(self) -> bytes:
+        return b"".join(self.chunks())
+
+    def head(self, size: int = 65536) -> bytes:
+        """The start of a body that may be of any length."""
+        return io.BufferedReader(ChunkReader(self.chunks())).read(size)
+
+
+@contextlib.contextmanager
+def _network_errors() -> Iterator[None]:
+    try:
+        yield
+    except _BROKEN as error:
+        raise Transient(f"a broken connection ({type(error).__name__}: {error})") from None
+    except (httpx.InvalidURL, httpcore.UnsupportedProtocol, httpcore.LocalProtocolError, UnicodeError) as error:
+        # Its text may quote a header's value.
+        raise Failure(400, "BadRequest", f"A URL or header cannot be sent ({type(error).__name__}).") from None
+
+
+@functools.cache
+def _pool() -> httpcore.ConnectionPool:
+    return httpcore.ConnectionPool(
+        ssl_context=httpx.create_ssl_context(), max_connections=None, max_keepalive_connections=64, keepalive_expiry=20
+    )
+
+
+@contextlib.contextmanager
+def send(
+    run: Run, method: str, url: str, headers: Mapping[str, str] | None = None, body: bytes | None = None
+) -> Iterator[Response]:
+    timeouts = dict.fromkeys(("connect", "read", "write", "pool"), run.timeout())
+    with _network_errors():
+        all_headers = httpx.Headers({"User-Agent": USER_AGENT}, encoding="utf-8")
+        all_headers.update(httpx.Headers(headers, encoding="utf-8"))
+        request = httpx.Request(method, url, headers=all_headers, content=body)
+        to = request.url
+        target = httpcore.URL(scheme=to.raw_scheme, host=to.raw_host, port=to.port, target=to.raw_path)
+        answer = _pool().handle_request(
+            httpcore.Request(
+                method, target, headers=request.headers.raw, content=body, extensions={"timeout": timeouts}
+            )
+        )
+    try:
+        yield Response(answer.status, httpx.Headers(answer.headers), answer.iter_stream(), run)
+    finally:
+        answer.close()

@@ -1,0 +1,223 @@
+"""The base of every request model: it accepts what ADF really sends and says what is wrong with the rest."""
+
+import difflib
+import json
+import re
+from collections.abc import Callable
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated, Any, ClassVar, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic.alias_generators import to_camel
+
+from shared.core.errors import Failure, bad_request
+from shared.core.times import parse_bound, parse_time
+
+M = TypeVar("M", bound=BaseModel)
+MAX_REQUEST_BYTES = 1024 * 1024
+MAX_REQUEST_DEPTH = 32
+_EXPRESSION = re.compile(r"@\{[^{}]*[(.][^{}]*\}|^\s*@\{|^\s*@[A-Za-z][A-Za-z0-9]*\(")
+_AS_TEXT = "In ADF, build the body as JSON text: wrap an array or object in string(), as in @string(activity('L').output.value)."
+
+
+def load_json(text: str | bytes) -> Any:
+    """JSON with exact numbers. Raises ValueError."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if found.setdefault(key, value) != value:
+                raise ValueError(f"the key '{key}' is given twice")
+        return found
+
+    def refuse(constant: str) -> None:
+        raise ValueError(f"{constant} is not a JSON value")
+
+    try:
+        value = json.loads(text, parse_float=Decimal, parse_constant=refuse, object_pairs_hook=unique)
+        _check_nesting(value, MAX_REQUEST_DEPTH)
+    except RecursionError:
+        raise Failure(413, "TooDeep", f"JSON may nest {MAX_REQUEST_DEPTH} levels deep at most.") from None
+    except ArithmeticError:
+        raise ValueError("a number is out of range") from None
+    return value
+
+
+def _check_nesting(value: Any, levels: int) -> None:
+    if isinstance(value, str):
+        value.encode()  # refuses half a surrogate pair
+    elif isinstance(value, dict | list):
+        if levels == 0:
+            raise RecursionError
+        for inner in [*value, *value.values()] if isinstance(value, dict) else value:
+            _check_nesting(inner, levels - 1)
+
+
+def load_body(body: bytes) -> dict[str, Any]:
+    if len(body) > MAX_REQUEST_BYTES:
+        raise Failure(413, "RequestTooLarge", "The request is over 1 MiB. Split it into several calls.")
+    if body.lstrip(b'" \r\n').startswith(b"System."):
+        raise bad_request(f"The body is a .NET type name, not JSON. {_AS_TEXT}")
+    try:
+        value = load_json(body)
+        while isinstance(value, str):
+            _refuse_expression("The body", value)
+            value = load_json(value.removeprefix("\ufeff"))
+    except UnicodeError:
+        raise bad_request("The body is not valid Unicode text. Save or send it as UTF-8.") from None
+    except ValueError as error:
+        if body.lstrip().startswith(b"@"):
+            raise bad_request(
+                "The body is an ADF expression that was not evaluated. Use Add dynamic content."
+            ) from None
+        raise bad_request(f"The body is not valid JSON: {error}. Send one JSON object.") from None
+    if not isinstance(value, dict):
+        raise bad_request('The body must be one JSON object, such as {"name": "value"}.')
+    return value
+
+
+def _refuse_expression(where: str, value: Any) -> None:
+    if isinstance(value, dict) and value.get("type") == "Expression":
+        value = "@{}"
+    if isinstance(value, str) and _EXPRESSION.search(value):
+        raise ValueError(
+            f"{where} holds an ADF expression that was not evaluated. Enter it through Add dynamic content, "
+            "and do not nest @{…} inside another expression"
+        )
+    if isinstance(value, str) and re.match(r"System\.(Collections\.|Object\[|String\[)", value):
+        raise ValueError(f"{where} holds a .NET type name. {_AS_TEXT}")
+
+
+def unpacked(value: Any) -> Any:
+    """A list or object that arrived as JSON text."""
+    if isinstance(value, str) and re.match(r'\s*(\{\s*["}]|\[\s*["{\]\d])', value):
+        try:
+            return load_json(value)
+        except ValueError as error:
+            raise ValueError(f"this looks like JSON but is not valid: {error}") from None
+    return value
+
+
+def one_or_many(value: Any) -> Any:
+    value = unpacked(value)
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def comma_separated(value: Any) -> Any:
+    value = unpacked(value)
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return one_or_many(value)
+
+
+def fold(name: str) -> str:
+    return re.sub(r"[\s_-]", "", name).lower()
+
+
+def any_case(literal: Any) -> BeforeValidator:
+    """Lets the choices of a Literal be typed in any letter case."""
+    choices = {fold(choice): choice for choice in get_args(literal)}
+    return BeforeValidator(lambda value: choices.get(fold(value), value) if isinstance(value, str) else value)
+
+
+def _time_from(parse: Callable[[str], datetime]) -> BeforeValidator:
+    def read(value: Any) -> datetime:
+        if not isinstance(value, str):
+            raise ValueError('give a time as text, such as "2026-01-31T09:30:00Z"')
+        return parse(value)
+
+    return BeforeValidator(read)
+
+
+def _whole_number(value: Any) -> Any:
+    if isinstance(value, bool) or (isinstance(value, str) and re.fullmatch(r"\s*\d{1,3}([.,]\d{3})+\s*", value)):
+        raise ValueError("give a whole number in plain digits, such as 1000")
+    if isinstance(value, Decimal) and value.adjusted() > 18:
+        raise ValueError("the number is too large")
+    return value
+
+
+Time = Annotated[datetime, _time_from(parse_time)]
+Bound = Annotated[datetime, _time_from(parse_bound)]
+Whole = Annotated[int, BeforeValidator(_whole_number)]
+Flag = Annotated[bool, BeforeValidator(lambda value: value.strip() if isinstance(value, str) else value)]
+Names = Annotated[tuple[str, ...], BeforeValidator(comma_separated)]
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        frozen=True,
+        extra="forbid",
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+        defer_build=True,
+    )
+    hints: ClassVar[dict[str, str]] = {}  # what other tools call our keys
+    verbatim: ClassVar[frozenset[str]] = frozenset()  # keys that hold the user's own data
+    keeps_empty: ClassVar[frozenset[str]] = frozenset()  # keys for which "" is a value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _tidy(cls, given: Any) -> Any:
+        given = unpacked(given)
+        if not isinstance(given, dict):
+            return given
+        known = {fold(key): key for key in (field.alias or name for name, field in cls.model_fields.items())}
+        tidy: dict[str, Any] = {}
+        for typed, value in given.items():
+            key = known.get(fold(typed))
+            if key is None:
+                raise ValueError(cls._unknown(typed, known))
+            if value is None or (value == "" and key not in cls.keeps_empty):
+                continue
+            if key not in cls.verbatim:
+                for part in value if isinstance(value, list) else [value]:
+                    _refuse_expression(key, part)
+            if tidy.setdefault(key, value) != value:
+                raise ValueError(f"{key} is given twice, in different spellings")
+        return cls.prepare(tidy)
+
+    @classmethod
+    def prepare(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """A model's chance to expand a shorthand before validation."""
+        return given
+
+    @classmethod
+    def _unknown(cls, typed: str, known: dict[str, str]) -> str:
+        hints = {old: new for base in cls.__mro__ for old, new in getattr(base, "hints", {}).items()}
+        options = {fold(old): new for old, new in hints.items() if fold(new) in known} | known
+        nearest = difflib.get_close_matches(fold(typed[:100]), options, n=1)
+        advice = f"Did you mean '{options[nearest[0]]}'?" if nearest else f"Use: {', '.join(known.values())}."
+        return f"unknown key '{typed[:100]}'. {advice}"
+
+
+class Request(Model):
+    """What every operation takes."""
+
+    hints: ClassVar = {"destination": "sink", "output": "sink", "target": "sink", "pipelineRunId": "runId"}
+
+    run_id: str | None = Field(None, max_length=200)
+    """Names the run, so that a repeat is the same job. Pass the pipeline's run id."""
+    run_time: Time | None = None
+    """The time that path placeholders use. Default: when the job was first sent."""
+    async_: Flag = Field(False, alias="async")
+    """Answer 202 and run as a job. Only for a Web activity."""
+    dry_run: Flag = False
+    """Write nothing, and say what would happen."""
+    fail_on_error: Flag = True
+    """When false, a failure is sent with status 200."""
+
+
+def validate(model: type[M], given: Any) -> M:
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors(include_input=False)[:5]:
+            where = ".".join(str(part) for part in problem["loc"] if re.fullmatch(r"[a-z]\w*|\d+", str(part)))
+            text = "this key is required" if problem["type"] == "missing" else problem["msg"]
+            text = text.removeprefix("Value error, ")
+            problems.append((f"{where}: {text}" if where else text) + ("" if text.endswith((".", "?")) else "."))
+        raise bad_request(" ".join(dict.fromkeys(problems))) from None

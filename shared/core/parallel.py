@@ -1,0 +1,94 @@
+"""Bounded thread pools that stream their results."""
+
+import heapq
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+from shared.core.run import Run
+
+T = TypeVar("T")
+_POLL_SECONDS = 0.1
+_END = object()
+
+
+class _Channel(Generic[T]):
+    """Hands results from threads to one reader. Writers wait while it is full and give up once it is closed."""
+
+    def __init__(self, size: int) -> None:
+        self._queue: queue.Queue[Any] = queue.Queue(size)
+        self.closed = False
+
+    def put(self, value: object) -> None:
+        while not self.closed:
+            try:
+                return self._queue.put(value, timeout=_POLL_SECONDS)
+            except queue.Full:
+                continue
+        return None
+
+    def read(self, run: Run) -> Generator[T, None, None]:
+        try:
+            while True:
+                try:
+                    value = self._queue.get(timeout=_POLL_SECONDS)
+                except queue.Empty:
+                    run.check()
+                    continue
+                if value is _END:
+                    return
+                if isinstance(value, BaseException):
+                    raise value
+                yield value
+        finally:
+            self.closed = True
+
+
+@dataclass(frozen=True, order=True)
+class Task(Generic[T]):
+    """Work that yields results and further tasks. The lowest `rank` goes first."""
+
+    rank: str
+    work: "Callable[[], Iterable[T | Task[T]]]" = field(compare=False)
+
+
+def explore(run: Run, first: Task[T], workers: int) -> Generator[T, None, None]:
+    """Run a task and all that it leads to, yielding results as they come. The first error ends it."""
+    channel: _Channel[T] = _Channel(4)
+    lock = threading.Lock()
+    waiting: list[Task[T]] = []
+    threads = 0
+
+    def add(task: Task[T]) -> None:
+        nonlocal threads
+        with lock:
+            heapq.heappush(waiting, task)
+            if threads < workers:
+                threads += 1
+                threading.Thread(target=serve, daemon=True).start()
+
+    def serve() -> None:
+        nonlocal threads
+        try:
+            while not channel.closed:
+                with lock:
+                    if not waiting:
+                        threads -= 1
+                        finished = threads == 0
+                        break
+                    task = heapq.heappop(waiting)
+                for result in task.work():
+                    if channel.closed:
+                        return
+                    add(result) if isinstance(result, Task) else channel.put(result)
+            else:
+                return
+            if finished:
+                channel.put(_END)
+        except BaseException as error:
+            channel.put(error)
+
+    add(first)
+    yield from channel.read(run)

@@ -1,0 +1,42 @@
+"""What a caller gets back."""
+
+import logging
+import traceback
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from shared.core.errors import Failure
+from shared.core.run import Run
+
+log = logging.getLogger("factotum")
+# At their usual levels these log URLs, which may be signed.
+for _library in ("azure.core", "azure.identity", "azure.storage", "azure.keyvault", "httpcore", "msal", "urllib3"):
+    logging.getLogger(_library).setLevel(logging.ERROR)
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    body: dict[str, Any]
+    headers: dict[str, str] = field(default_factory=dict)
+
+    def encode(self) -> bytes:
+        return orjson.dumps(self.body)
+
+
+def succeeded(run: Run, result: dict[str, Any]) -> Reply:
+    return Reply(200, {"ok": True} | result | {"warnings": [run.redact(warning) for warning in run.warnings]})
+
+
+def failed(run: Run, error: BaseException) -> Reply:
+    if not isinstance(error, Failure):
+        log.error("Unexpected error: %s", run.redact("".join(traceback.format_exception(error))))
+        name = f"{type(error).__name__}: {error}" if isinstance(error, ImportError) else type(error).__name__
+        error = Failure(500, "InternalError", f"Factotum met an unexpected {name}. The app's log has the details.")
+    message = run.redact(error.message).encode(errors="backslashreplace").decode()
+    body = {"ok": False, "error": {"code": error.code, "message": message}} | error.details
+    if run.published:
+        body["published"] = list(run.published)
+    return Reply(error.status, body | {"warnings": [run.redact(warning) for warning in run.warnings]})

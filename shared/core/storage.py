@@ -1,0 +1,178 @@
+"""Blob containers: how to reach one, and what its refusals mean."""
+
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, TypeVar
+from urllib.parse import urlsplit
+
+from shared.core import credentials, settings
+from shared.core.errors import Failure, Refusal, Transient, bad_setting
+from shared.core.retry import is_transient, retry_after, retrying
+from shared.core.run import Run, now
+
+if TYPE_CHECKING:
+    from azure.storage.blob import BlobProperties, BlobServiceClient, ContainerClient
+
+T = TypeVar("T")
+SCOPE = "https://storage.azure.com/.default"
+_OWN_CONTAINERS = re.compile(
+    r"azure-webjobs-.*|factotum-(jobs|state|package)|app-package(-.*)?|deploymentpackage"
+    r"|(scm|function)-releases|github-actions-deploy"
+)
+
+
+def endpoint_suffix() -> str:
+    return settings.get("STORAGE_ENDPOINT_SUFFIX") or "core.windows.net"
+
+
+def is_onelake(account: str) -> bool:
+    return bool(re.fullmatch(r"([a-z0-9]+-)?onelake", account))
+
+
+def sdk_options() -> dict[str, Any]:
+    """Options for an SDK client that many threads share, and that leaves retries to us."""
+    import requests
+    from azure.core.pipeline.transport import RequestsTransport
+
+    session = requests.Session()
+    for scheme in ("http://", "https://"):
+        session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=64))
+    return {"transport": RequestsTransport(session=session, session_owner=False), "retry_total": 0}
+
+
+@functools.lru_cache(maxsize=64)
+def service(setting: str, connection: str) -> "BlobServiceClient":
+    """A client for a connection string. One that holds no key and no SAS signs in as the app."""
+    from azure.storage.blob import BlobServiceClient
+
+    signs_itself = re.search(r"(?i)(AccountKey|SharedAccessSignature|UseDevelopmentStorage)\s*=", connection)
+    try:
+        credential: Any = None if signs_itself else credentials.AppCredential()
+        return BlobServiceClient.from_connection_string(connection, credential, **sdk_options())
+    except ValueError:
+        raise bad_setting(f"The setting {setting} is not a storage connection string. Copy it again.") from None
+
+
+@dataclass(frozen=True)
+class Container:
+    account: str
+    client: "ContainerClient"
+    setting: str
+    role: str = "Storage Blob Data Contributor"
+
+    @property
+    def label(self) -> str:
+        return f"{self.account}/{self.client.container_name}"
+
+    @property
+    def uses_identity(self) -> bool:
+        return isinstance(self.client.credential, credentials.AppCredential)
+
+    def call(self, run: Run, method: Callable[..., T], *args: Any, **options: Any) -> T:
+        """Call an SDK method with our timeouts, retries and errors."""
+        from azure.core.exceptions import AzureError, HttpResponseError
+
+        def attempt() -> T:
+            timeout = run.timeout()
+            try:
+                return method(*args, connection_timeout=timeout, read_timeout=timeout, **options)
+            except HttpResponseError as error:
+                response: Any = error.response
+                if response is None or response.status_code < 300:
+                    raise Transient("a cut answer") from None
+                code = response.headers.get("x-ms-error-code", "")
+                raise self.problem(response.status_code, code, retry_after(response.headers)) from None
+            except AzureError as error:
+                raise Transient(f"a broken connection ({type(error).__name__})") from None
+
+        return self.retrying(run, attempt)
+
+    def retrying(self, run: Run, attempt: Callable[[], T]) -> T:
+        def signed_in() -> T:
+            token = run.hide(credentials.app_token(SCOPE)) if self.uses_identity else None
+            try:
+                return attempt()
+            except Refusal as refusal:
+                if not token or refusal.their_status != 401:
+                    raise
+            run.hide(credentials.app_token(SCOPE, rejected=token))
+            return attempt()
+
+        return retrying(run, f"A request to the storage container {self.label}", signed_in)
+
+    def problem(self, status: int, code: str, wait: float | None = None) -> Exception:
+        if is_transient(status):
+            return Transient(f"HTTP {status} {code}", wait)
+        if status in (401, 403):
+            ours, name, message = (
+                403,
+                "StorageAccessDenied",
+                f"Access to {self.label} was refused ({code}). {self._fix(code)}",
+            )
+        elif code in ("ContainerNotFound", "FilesystemNotFound", "WorkspaceNotFound"):
+            ours, name, message = (
+                404,
+                "ContainerNotFound",
+                f"The container {self.label} does not exist. Check its name, or create it.",
+            )
+        else:
+            ours, name, message = (
+                502,
+                "StorageRefused",
+                f"Storage refused a request to {self.label}: HTTP {status} {code}.",
+            )
+        return Refusal(ours, name, message, their_status=status, their_code=code)
+
+    def _fix(self, code: str) -> str:
+        if not self.uses_identity:
+            return f"Check the key or SAS in {self.setting}, or remove it and grant the app's identity {self.role}."
+        if is_onelake(self.account):
+            return "Give the app's identity the Contributor role in the Fabric workspace."
+        firewall = " This code can also mean the account's firewall." if code == "AuthorizationFailure" else ""
+        return f"Grant the app's identity the {self.role} role on the container or its account.{firewall}"
+
+    def properties(self, run: Run, path: str) -> "BlobProperties | None":
+        try:
+            return self.call(run, self.client.get_blob_client(path).get_blob_properties)
+        except Refusal as refusal:
+            if refusal.their_status == 404 and refusal.code != "ContainerNotFound":
+                return None
+            raise
+
+    def listing_access(self, run: Run) -> tuple[str, dict[str, str]]:
+        """A URL, ready for more query parameters, and the headers that authorise a listing."""
+        from azure.storage.blob import generate_container_sas
+
+        url = urlsplit(self.client.url)
+        bare = url._replace(query="").geturl()
+        if self.uses_identity:
+            return f"{bare}?", {"Authorization": f"Bearer {credentials.app_token(SCOPE)}"}
+        if url.query:
+            return f"{bare}?{url.query}&", {}
+        key = self.client.credential
+        sas = generate_container_sas(
+            key.account_name,
+            self.client.container_name,
+            key.account_key,
+            permission="l",
+            expiry=now() + timedelta(hours=1),
+        )
+        return f"{bare}?{sas}&", {}
+
+
+def open_container(account: str, name: str, *, read_only: bool = False) -> Container:
+    """A container that a caller named."""
+    if _OWN_CONTAINERS.fullmatch(name) or name in settings.listed("PROTECTED_CONTAINERS"):
+        raise Failure(403, "ProtectedContainer", f"The container '{name}' belongs to the app itself. Use another.")
+    setting = settings.named("STORAGE_CONNECTION", account)
+    suffix = "fabric.microsoft.com" if is_onelake(account) else endpoint_suffix()
+    connection = settings.get(setting) or f"BlobEndpoint=https://{account}.blob.{suffix}"
+    client = service(setting, connection).get_container_client(name)
+    return Container(account, client, setting, "Storage Blob Data Reader" if read_only else Container.role)
+
+
+def is_folder_marker(size: int, metadata: dict[str, str]) -> bool:
+    return size == 0 and any(key.lower() == "hdi_isfolder" and metadata[key].lower() == "true" for key in metadata)

@@ -1,0 +1,57 @@
+"""Times as people and ADF write them."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+_EXAMPLE = "Write it as 2026-01-31T09:30:00Z; in ADF, use formatDateTime(…, 'o')."
+
+
+def parse_time(text: str) -> datetime:
+    """A time in UTC, which is assumed where the text names no zone."""
+    text = text.strip()
+    try:
+        moment = datetime.fromisoformat(text.upper())
+    except ValueError:
+        moment = _parse_written(text)
+    try:
+        return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+    except OverflowError:
+        raise ValueError(f"'{text}' is out of range. {_EXAMPLE}") from None
+
+
+def parse_bound(text: str) -> datetime:
+    """Like `parse_time`, but digits past the microsecond round up, which keeps comparisons exact."""
+    moment = parse_time(text)
+    if re.search(r"[.,]\d{6}0*[1-9]", text) and moment.year < datetime.max.year:
+        return moment + timedelta(microseconds=1)
+    return moment
+
+
+def _parse_written(text: str) -> datetime:
+    from dateutil import parser
+
+    def zone(name: str | None, offset: int | None) -> int | None:
+        # "EST" has several meanings, and dateutil reads "GMT+2" as two hours west.
+        if (name and name not in ("UTC", "GMT", "Z")) or re.search(r"(?i)(GMT|UTC)\s*[+-]", text):
+            raise ValueError
+        return offset
+
+    year_first = bool(re.match(r"\d{4}", text))
+    try:
+        # Two defaults show up a missing year, month or day.
+        readings = [
+            parser.parse(text, default=default, dayfirst=day_first and not year_first, tzinfos=zone)
+            for day_first in (False, True)
+            for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
+        ]
+    except (ValueError, ArithmeticError):
+        readings = []
+    if not readings or readings[0] != readings[1] or f"{readings[0].year:04}" not in text:
+        raise ValueError(f"'{text[:60]}' is not a whole date with a clear time zone. {_EXAMPLE}")
+    if readings[0] != readings[2]:
+        raise ValueError(f"'{text}' could be day-first or month-first. {_EXAMPLE}")
+    return readings[0]
+
+
+def iso(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat().replace("+00:00", "Z")

@@ -1,0 +1,30 @@
+"""The operations. Each module has a `Request` model and `run(request, run)`, and is imported on first use."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from shared.core.errors import Failure
+
+if TYPE_CHECKING:
+    from shared.core.model import Request
+    from shared.core.run import Run
+
+MODULES = {"GetMetadata": "get_metadata"}
+
+
+@dataclass(frozen=True)
+class Operation:
+    name: str
+    summary: str
+    model: "type[Request]"
+    run: "Callable[[Any, Run], dict[str, Any]]"
+
+
+def load(typed: str) -> Operation:
+    name = next((name for name in MODULES if name.lower() == typed.strip().lower()), None)
+    if name is None:
+        raise Failure(400, "BadRequest", f"There is no operation '{typed}'. Use one of: {', '.join(MODULES)}.")
+    module = importlib.import_module(f"{__name__}.{MODULES[name]}")
+    return Operation(name, module.__doc__ or "", module.Request, module.run)

@@ -1,0 +1,1 @@
+"""Writers. Each stages its output, then publishes it all at once."""

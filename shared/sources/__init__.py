@@ -1,0 +1,1 @@
+"""Readers. Each yields items or pages of records."""

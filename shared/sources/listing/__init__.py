@@ -1,0 +1,1 @@
+"""What blob and SharePoint listings share: items, filters, order and pages."""

@@ -1,0 +1,88 @@
+import contextlib
+import os
+import runpy
+import threading
+import uuid
+from unittest import mock
+
+import pytest
+from hypothesis import HealthCheck, Phase, settings
+
+from sandbox import lister
+from sandbox.azurite import start_azurite
+from sandbox.proxy import Proxy
+from sandbox.server import Server
+from sandbox.world import start_world
+from shared.local.host import Host
+from tests.support import ROOT, App, Lake
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+    phases=[Phase.explicit, Phase.generate],
+)
+settings.load_profile("seeded")
+runpy.run_path(str(ROOT / "tests/guard/sitecustomize.py"))
+
+
+@pytest.fixture(scope="session")
+def world():
+    with start_world() as world:
+        quick = {"PYTHONPATH": str(ROOT / "tests/guard"), "RETRY_ATTEMPTS": "3"}
+        with mock.patch.dict(os.environ, world.environment() | quick, clear=True):
+            yield world
+
+
+@pytest.fixture(scope="session")
+def app(world):
+    with Host(0) as host:
+        threading.Thread(target=host.serve_forever, daemon=True).start()
+        yield App(host.url)
+        host.shutdown()
+
+
+@pytest.fixture
+def lake(world):
+    client = world.azurite.client().create_container(f"c{uuid.uuid4().hex}")
+    yield Lake(client)
+    client.delete_container()
+
+
+@pytest.fixture
+def serve(world):
+    """Starts a server for the length of the test."""
+    with contextlib.ExitStack() as stack:
+        yield lambda handler, tls=False: stack.enter_context(
+            Server(handler, world.tls.server_context() if tls else None)
+        )
+
+
+@pytest.fixture
+def storage(world, serve, monkeypatch):
+    """A server between the app and Azurite, to watch requests and fail them."""
+    proxy = serve(Proxy(world.azurite.blob_url))
+    monkeypatch.setenv("STORAGE_CONNECTION_LAKE1", world.azurite.connection.replace(world.azurite.blob_url, proxy.url))
+    return proxy
+
+
+@pytest.fixture(scope="session")
+def oauth_azurite(world):
+    with start_azurite(oauth=world.tls) as azurite:
+        yield azurite
+
+
+@pytest.fixture
+def simulated(serve, monkeypatch):
+    """Puts a simulated lister behind the account `sim`."""
+    server = serve(None)
+    monkeypatch.setenv("STORAGE_CONNECTION_SIM", lister.connection_string(server.url))
+
+    def use(*args, **options):
+        server.handler = lister.Lister(*args, **options)
+        server.requests.clear()
+        return server
+
+    return use

@@ -1,0 +1,65 @@
+"""What the tests share besides fixtures."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+import requests
+from azure.storage.blob import ContainerClient
+
+ROOT = Path(__file__).parent.parent
+SAMPLES = ROOT.parent / "shared/samples"
+needs_samples = pytest.mark.skipif(not SAMPLES.exists(), reason="the reference samples are not beside the checkout")
+
+
+@dataclass
+class App:
+    url: str
+
+    def post(self, operation, request):
+        body = request if isinstance(request, bytes) else json.dumps(request).encode()
+        return requests.post(f"{self.url}/api/{operation}", body, timeout=60)
+
+    def ok(self, operation, request):
+        response = self.post(operation, request)
+        assert response.status_code == 200, response.text
+        assert response.json()["ok"] is True
+        return response.json()
+
+    def fails(self, operation, request, status):
+        """The error's message."""
+        response = self.post(operation, request)
+        assert response.status_code == status, response.text
+        assert response.json()["ok"] is False
+        return response.json()["error"]["message"]
+
+
+@dataclass
+class Lake:
+    client: ContainerClient
+
+    def at(self, folder="", **more):
+        return {"storageAccount": "lake1", "container": self.client.container_name, "folderPath": folder} | more
+
+    def file(self, name, **more):
+        return self.at(fileName=name, **more)
+
+    def put(self, *names, data=b"x", **options):
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(lambda name: self.client.upload_blob(name, data, overwrite=True, **options), names))
+
+    def read(self, name):
+        return self.client.download_blob(name).readall()
+
+    def lines(self, name):
+        return [json.loads(line, parse_float=Decimal) for line in self.read(name).splitlines()]
+
+    def names(self):
+        return [blob.name for blob in self.client.list_blobs()]
+
+
+def paths(reply):
+    return ["/".join(filter(None, [item["folderName"], item["name"]])) for item in reply["childItems"]]
