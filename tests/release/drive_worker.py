@@ -16,10 +16,7 @@ class StatusResult(Message):
 
 
 class BindingInfo(Message):
-    out, inout, undefined = "out", "inout", "undefined"
-
-
-setattr(BindingInfo, "in", "in")
+    out, inout, undefined = 1, 2, 0
 
 
 class Protos:
