@@ -12,8 +12,10 @@ from typing import Any
 import requests
 from azure.storage.blob import ContainerClient
 
+from sandbox.armory import ARMORY_KEY, armory
 from sandbox.azurite import ACCOUNT
 from sandbox.processes import serve_app
+from sandbox.server import Handler, Server
 from sandbox.world import World, start_world
 
 FOUR_FILES = [
@@ -29,6 +31,7 @@ class Stage:
     world: World
     url: str
     lake: ContainerClient
+    servers: contextlib.ExitStack
     curl_lines: list[str] = field(default_factory=list)
 
     def call(self, title: str, operation: str, request: dict[str, Any]) -> requests.Response:
@@ -37,6 +40,12 @@ class Stage:
         quoted = '"{}"'.format(body.replace('"', '\\"')) if os.name == "nt" else f"'{body}'"
         self.curl_lines.append(f"curl {url} -d {quoted}")
         return self.show(requests.post(url, body, timeout=230))
+
+    def serve(self, handler: Handler) -> str:
+        return self.servers.enter_context(Server(handler, self.world.tls.server_context())).url
+
+    def peek(self, name: str) -> None:
+        print(f"\n{name} begins:", *self.lake.download_blob(name).readall().decode().splitlines()[:4], sep="\n  ")
 
     def show(self, response: requests.Response) -> requests.Response:
         """One line for each key of the reply, and for each entry of a list."""
@@ -61,7 +70,15 @@ def listing(stage: Stage) -> None:
     stage.call("Every file below a folder", "GetMetadata", in_lake(folderPath="Path/To/Root"))
 
 
-SCENES = [listing]
+def armor(stage: Stage) -> None:
+    stage.world.vault.set("armory-key", ARMORY_KEY, hosts="127.0.0.1")
+    request = {"url": f"{stage.serve(armory)}/v2/armor/", "headers": {"X-Api-Key": {"secretName": "armory-key"}}}
+    sinks = [in_lake(fileName="armor.json"), in_lake(fileName="armor.csv")]
+    stage.call("A paged API to JSON and CSV, with a key from the vault", "ExportApi", request | {"sink": sinks})
+    stage.peek("armor.csv")
+
+
+SCENES = [listing, armor]
 
 
 def main() -> None:
@@ -69,11 +86,12 @@ def main() -> None:
     parser.add_argument("--serve", action="store_true", help="leave the app running, and print curl lines to paste")
     parser.add_argument("--port", type=int, default=0, help="the app's port (default: any free one)")
     arguments = parser.parse_args()
-    with start_world() as world, serve_app(world.environment(), arguments.port, stderr=subprocess.DEVNULL) as (url, _):
+    with start_world() as world, contextlib.ExitStack() as servers:
         environment = world.environment()
         os.environ.clear()
         os.environ.update(environment)
-        stage = Stage(world, url, world.azurite.client().create_container("demo"))
+        url, _ = servers.enter_context(serve_app(environment, arguments.port, stderr=subprocess.DEVNULL))
+        stage = Stage(world, url, world.azurite.client().create_container("demo"), servers)
         for scene in SCENES:
             scene(stage)
         if arguments.serve:

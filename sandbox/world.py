@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sandbox.azurite import ACCOUNT, Azurite, start_azurite
-from sandbox.server import Server
+from sandbox.server import Handler, Server
 from sandbox.tls import Tls, make_tls
 from sandbox.tokens import ManagedIdentity, Tokens
+from sandbox.vault import Vault
 
 # A developer's own Azure settings and proxies must not reach the sandbox's app.
 _FOREIGN = re.compile(r"(?i)AZURE|IDENTITY_|MSI_|STORAGE_|SECRET_|SQL_CONNECTION_|KEY_VAULT_|GRAPH_|.*_PROXY$")
@@ -25,6 +26,8 @@ class World:
     tokens: Tokens
     identity: ManagedIdentity
     identity_server: Server
+    vault: Vault
+    vault_server: Server
 
     def settings(self) -> dict[str, str]:
         return self.tls.settings() | {
@@ -33,6 +36,7 @@ class World:
             "AZURE_TOKEN_CREDENTIALS": "ManagedIdentityCredential",
             "IDENTITY_ENDPOINT": f"{self.identity_server.url}/msi/token",
             "IDENTITY_HEADER": self.identity.header,
+            "KEY_VAULT_URL": self.vault_server.url,
             "ALLOWED_PRIVATE_HOSTS": "127.0.0.1",
             "RUNTIME__DLTHUB_TELEMETRY": "false",
             "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
@@ -50,4 +54,9 @@ def start_world(*, storage_in_memory: bool = True) -> Iterator[World]:
         tokens = Tokens()
         identity = ManagedIdentity(tokens)
         azurite = stack.enter_context(start_azurite(in_memory=storage_in_memory))
-        yield World(folder, make_tls(folder), azurite, tokens, identity, stack.enter_context(Server(identity)))
+        tls, vault = make_tls(folder), Vault(tokens)
+
+        def serve(handler: Handler) -> Server:
+            return stack.enter_context(Server(handler, tls.server_context()))
+
+        yield World(folder, tls, azurite, tokens, identity, stack.enter_context(Server(identity)), vault, serve(vault))

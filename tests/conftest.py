@@ -11,10 +11,10 @@ from hypothesis import HealthCheck, Phase, settings
 from sandbox import lister
 from sandbox.azurite import start_azurite
 from sandbox.proxy import Proxy
-from sandbox.server import Server
+from sandbox.server import Response, Server, json_response
 from sandbox.world import start_world
 from shared.local.host import Host
-from tests.support import ROOT, App, Lake
+from tests.support import ROOT, App, Exporter, Lake
 
 settings.register_profile(
     "seeded",
@@ -86,3 +86,40 @@ def simulated(serve, monkeypatch):
         return server
 
     return use
+
+
+@pytest.fixture
+def api(serve):
+    """Serves a function of the request, or pages that `?page=` picks. Either may give JSON, raw bytes or a Response."""
+
+    def start(*pages):
+        def handle(request):
+            answer = pages[0](request) if callable(pages[0]) else pages[int(request.query.get("page", 1)) - 1]
+            return (
+                answer
+                if isinstance(answer, Response)
+                else Response(200, answer)
+                if isinstance(answer, bytes)
+                else json_response(answer)
+            )
+
+        return serve(handle)
+
+    return start
+
+
+@pytest.fixture
+def secret(world):
+    """Puts a value in the vault under a new name, and gives the reference to it."""
+
+    def put(value, hosts="127.0.0.1", **attributes):
+        name = f"s{uuid.uuid4().hex}"
+        world.vault.set(name, value, hosts, **attributes)
+        return {"secretName": name}
+
+    return put
+
+
+@pytest.fixture
+def export(app, lake):
+    return Exporter(app, lake)

@@ -63,3 +63,30 @@ class Lake:
 
 def paths(reply):
     return ["/".join(filter(None, [item["folderName"], item["name"]])) for item in reply["childItems"]]
+
+
+@dataclass
+class Exporter:
+    """ExportApi from a server into one blob."""
+
+    app: App
+    lake: Lake
+    reply: dict = None
+
+    def request(self, server, name="out.jsonl", **options):
+        return {"url": f"{server.url}/items", "sink": self.lake.file(name)} | options
+
+    def rows(self, server, **options):
+        self.reply = self.app.ok("ExportApi", self.request(server, **options))
+        return self.lake.lines("out.jsonl")
+
+    def file(self, server, name, sink=None, **options):
+        self.reply = self.app.ok("ExportApi", self.request(server, sink=self.lake.file(name, **sink or {}), **options))
+        return self.lake.read(name)
+
+    def fails(self, server, status, name="out.jsonl", **options):
+        """The message, having checked that the old output is intact."""
+        self.lake.put(name, data=b"old")
+        message = self.app.fails("ExportApi", self.request(server, name, **options), status)
+        assert self.lake.read(name) == b"old"
+        return message

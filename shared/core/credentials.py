@@ -89,8 +89,17 @@ def _sign_in_problem(error: Exception) -> Exception:
 class AppCredential:
     """The app's identity for the Azure SDKs."""
 
+    _last: tuple[str, str] | None = None
+
+    def renew(self) -> None:
+        """Replace the token that was last given out."""
+        if self._last:
+            app_token(*self._last)
+
     def get_token(self, *scopes: str, **_: Any) -> "AccessToken":
         from azure.core.credentials import AccessToken
 
+        token = app_token(scopes[0])
+        self._last = (scopes[0], token)
         # A short life makes the SDK ask each time, so a renewed token reaches every client.
-        return AccessToken(app_token(scopes[0]), int(time.time()) + 30)
+        return AccessToken(token, int(time.time()) + 30)

@@ -4,15 +4,20 @@ import contextlib
 import functools
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
+from urllib.parse import urljoin
 
 import httpcore
 import httpx
+from pydantic import AfterValidator
 
 from shared import VERSION
+from shared.core import addresses
+from shared.core.addresses import Origin
 from shared.core.errors import Failure, Transient
 from shared.core.run import Run
 
@@ -88,17 +93,84 @@ def _network_errors() -> Iterator[None]:
         raise Failure(400, "BadRequest", f"A URL or header cannot be sent ({type(error).__name__}).") from None
 
 
+class _PublicOnly(httpcore.SyncBackend):
+    """Connects to the very addresses that it checked, so a second DNS answer cannot differ."""
+
+    def connect_tcp(self, host: str, port: int, *args: Any, **options: Any) -> httpcore.NetworkStream:
+        try:
+            *first_choices, last = addresses.public_addresses(host, port)
+        except OSError:
+            raise httpcore.ConnectError(f"the name {host} was not found") from None
+        for address in first_choices:
+            with contextlib.suppress(httpcore.ConnectError):
+                return super().connect_tcp(address, port, *args, **options)
+        return super().connect_tcp(last, port, *args, **options)
+
+
 @functools.cache
-def _pool() -> httpcore.ConnectionPool:
+def _pool(public_only: bool) -> httpcore.ConnectionPool:
     return httpcore.ConnectionPool(
-        ssl_context=httpx.create_ssl_context(), max_connections=None, max_keepalive_connections=64, keepalive_expiry=20
+        ssl_context=httpx.create_ssl_context(),
+        max_connections=None,
+        max_keepalive_connections=64,
+        keepalive_expiry=20,
+        network_backend=_PublicOnly() if public_only else None,
     )
+
+
+def origin(url: str) -> Origin:
+    """As the client itself reads the URL. Raises ValueError."""
+    try:
+        parsed = httpx.URL(url)
+        host = parsed.raw_host.decode()
+    except (httpx.InvalidURL, UnicodeError):
+        raise ValueError("this is not a valid URL") from None
+    if (
+        parsed.scheme not in ("http", "https")
+        or not re.fullmatch(r"[\w.:-]+", host)
+        or not 0 < (parsed.port or 1) < 65536
+    ):
+        raise ValueError("give a whole URL, such as https://api.example.com/orders")
+    if parsed.userinfo:
+        raise ValueError("a URL cannot hold a user name or password. Use auth")
+    return Origin(parsed.scheme, host.lower(), parsed.port or (443 if parsed.scheme == "https" else 80))
+
+
+def _checked_url(url: str) -> str:
+    origin(url := url.strip())
+    return url
+
+
+WebUrl = Annotated[str, AfterValidator(_checked_url)]
+
+
+def follow(base: str, link: str) -> str:
+    """Where a link or redirect from `base` leads."""
+    link = link.strip()
+    # Behind a proxy, an API often writes its own links as http.
+    if base.startswith("https://") and link.startswith(f"http://{base.split('/')[2]}/"):
+        link = f"https{link[4:]}"
+    try:
+        return _checked_url(link if link.startswith(("https://", "http://")) else urljoin(base, link))
+    except ValueError:
+        raise Failure(502, "BadLink", "The server sent a link or redirect that is not a usable web URL.") from None
 
 
 @contextlib.contextmanager
 def send(
-    run: Run, method: str, url: str, headers: Mapping[str, str] | None = None, body: bytes | None = None
+    run: Run,
+    method: str,
+    url: str,
+    headers: Mapping[str, str] | None = None,
+    body: bytes | None = None,
+    *,
+    trusted: bool = False,
 ) -> Iterator[Response]:
+    """A URL that is not `trusted`, because a caller or a response chose it, must be https and public."""
+    place = None if trusted else origin(url)
+    public_only = place is not None and not addresses.may_be_private(place)
+    if place and public_only and place.scheme != "https":
+        raise addresses.refusal(place.host, "was given with plain http, not https")
     timeouts = dict.fromkeys(("connect", "read", "write", "pool"), run.timeout())
     with _network_errors():
         all_headers = httpx.Headers({"User-Agent": USER_AGENT}, encoding="utf-8")
@@ -106,7 +178,7 @@ def send(
         request = httpx.Request(method, url, headers=all_headers, content=body)
         to = request.url
         target = httpcore.URL(scheme=to.raw_scheme, host=to.raw_host, port=to.port, target=to.raw_path)
-        answer = _pool().handle_request(
+        answer = _pool(public_only).handle_request(
             httpcore.Request(
                 method, target, headers=request.headers.raw, content=body, extensions={"timeout": timeouts}
             )

@@ -115,9 +115,11 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).lower()
 
 
-def any_case(literal: Any) -> BeforeValidator:
+def any_case(literal: Any, **spellings: str) -> BeforeValidator:
     """Lets the choices of a Literal be typed in any letter case."""
-    choices = {fold(choice): choice for choice in get_args(literal)}
+    choices = {fold(choice): choice for choice in get_args(literal)} | {
+        fold(other): choice for other, choice in spellings.items()
+    }
     return BeforeValidator(lambda value: choices.get(fold(value), value) if isinstance(value, str) else value)
 
 
@@ -170,9 +172,9 @@ class Model(BaseModel):
             key = known.get(fold(typed))
             if key is None:
                 raise ValueError(cls._unknown(typed, known))
-            if value is None or (value == "" and key not in cls.keeps_empty):
+            if value is None or (value == "" and key not in cls.inherited("keeps_empty")):
                 continue
-            if key not in cls.verbatim:
+            if key not in cls.inherited("verbatim"):
                 for part in value if isinstance(value, list) else [value]:
                     _refuse_expression(key, part)
             if tidy.setdefault(key, value) != value:
@@ -180,9 +182,21 @@ class Model(BaseModel):
         return cls.prepare(tidy)
 
     @classmethod
+    def inherited(cls, name: str) -> set[str]:
+        return {key for base in cls.__mro__ for key in vars(base).get(name, ())}
+
+    @classmethod
     def prepare(cls, given: dict[str, Any]) -> dict[str, Any]:
         """A model's chance to expand a shorthand before validation."""
         return given
+
+    def check_keys(self, kind: str, required: set[str], optional: set[str]) -> None:
+        """For a model whose keys depend on its `kind`."""
+        fields = type(self).model_fields
+        if missing := sorted(required - self.model_fields_set):
+            raise ValueError(f"{kind} needs {fields[missing[0]].alias}")
+        if extra := sorted(self.model_fields_set - required - optional):
+            raise ValueError(f"{kind} does not take {fields[extra[0]].alias}")
 
     @classmethod
     def _unknown(cls, typed: str, known: dict[str, str]) -> str:

@@ -92,3 +92,25 @@ def explore(run: Run, first: Task[T], workers: int) -> Generator[T, None, None]:
 
     add(first)
     yield from channel.read(run)
+
+
+def ahead(run: Run, values: Iterable[T]) -> Generator[T, None, None]:
+    """Produce the next values on another thread while the caller works on the last."""
+    yield from _started(values, 1).read(run)
+
+
+def _started(values: Iterable[T], size: int) -> _Channel[T]:
+    channel: _Channel[T] = _Channel(size)
+
+    def produce() -> None:
+        try:
+            for value in values:
+                channel.put(value)
+                if channel.closed:
+                    return
+            channel.put(_END)
+        except BaseException as error:
+            channel.put(error)
+
+    threading.Thread(target=produce, daemon=True).start()
+    return channel

@@ -80,6 +80,10 @@ class Run:
         with self._lock:
             self.progress[name] = self.progress.get(name, 0) + amount
 
+    def note_published(self, output: dict[str, Any]) -> None:
+        if output not in self.published:  # a restart may publish it again
+            self.published.append(output)
+
     def warn(self, message: str) -> None:
         with self._lock:
             if len(self.warnings) < MAX_WARNINGS and message not in self.warnings:

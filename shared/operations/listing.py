@@ -12,7 +12,6 @@ from shared.core import settings
 from shared.core.errors import Failure
 from shared.core.model import Flag, Request, Whole
 from shared.core.run import Run
-from shared.operations.manifest import write_manifests
 from shared.sinks.targets import BlobTargets
 from shared.sources.listing.filters import Filters, Scope
 from shared.sources.listing.items import Item, render
@@ -55,6 +54,8 @@ class ListingRequest(Request, Filters):
             raise ValueError("a sink takes the whole listing, so leave out pageSize and continuationToken")
         if self.sink and self.order_by and not self.top:
             raise ValueError("a sink is written in no order. Leave out orderBy, or add top")
+        if any(target.kind == "binary" for target in self.sink):
+            raise ValueError("a listing cannot be written as binary. Leave out format")
         if self.continuation_token and not self.page_size:
             raise ValueError("continuationToken needs pageSize")
         return self
@@ -79,6 +80,8 @@ def listing_reply(
         if request.top:
             found = [order.first(found, request.top, scope)]
         if request.sink:
+            from shared.operations.manifest import write_manifests
+
             return write_manifests(run, request.sink, found, fields, scope.root, request.dry_run)
         items: list[Item] = []
         room = _room()

@@ -51,6 +51,9 @@ class BlobWriter:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
 
     @property

@@ -1,13 +1,13 @@
 """Where output goes, as a request names it."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from shared.core.errors import bad_request
 from shared.core.location import BlobLocation, clean_path
-from shared.core.model import one_or_many
+from shared.core.model import Flag, any_case, one_or_many
 from shared.core.run import Run
 
 _PLACEHOLDER = re.compile(r"\{([^{}/]*)\}")
@@ -53,23 +53,69 @@ class BlobDestination(BlobLocation):
         return path
 
 
+Format = Literal["json", "jsonl", "csv", "parquet", "xlsx", "txt", "binary"]
+_OTHER_NAMES = {"ndjson": "jsonl", "tsv": "csv", "delimitedText": "csv", "excel": "xlsx"}
+_CSV_KEYS = {"column_delimiter", "quote_char", "escape_char", "null_value", "first_row_as_header"}
+# A tab typed into an ADF parameter arrives as a backslash and a t.
+Delimiter = Annotated[str, AfterValidator(lambda text: text.replace("\\t", "\t")), Field(max_length=8)]
+
+
 class BlobTarget(BlobDestination):
+    hints: ClassVar = {"delimiter": "columnDelimiter", "separator": "columnDelimiter", "header": "firstRowAsHeader"}
+    keeps_empty: ClassVar = frozenset({"quoteChar", "escapeChar", "nullValue"})
+
+    format: Annotated[Format, any_case(Format, **_OTHER_NAMES)] | None = None
+    """Default: from the extension. `binary` saves a response unchanged."""
+    column_delimiter: Delimiter = ","
+    """For CSV. A `.tsv` file defaults to a tab."""
+    quote_char: str = Field('"', max_length=1)
+    """For CSV. Empty for none."""
+    escape_char: str | None = Field(None, max_length=1)
+    """For CSV. Default: the quote, doubled. ADF's own default is a backslash."""
+    null_value: str = Field("", max_length=100)
+    """For CSV: what a null is written as. Default: nothing, with the empty string quoted."""
+    first_row_as_header: Flag = True
+    """For CSV."""
+
     @classmethod
     def prepare(cls, given: dict[str, Any]) -> dict[str, Any]:
         given = super().prepare(given)
         if "url" in given and "fileName" not in given:
             given["folderPath"], _, given["fileName"] = given["folderPath"].rpartition("/")
-        return given
+        is_tsv = re.search(r"(?i)\.tsv(\.gz)?$", str(given.get("fileName")))
+        return ({"columnDelimiter": "\t"} if is_tsv else {}) | given
 
     @model_validator(mode="after")
     def _check_format(self) -> Self:
-        if self.format not in ("jsonl", "txt"):
-            raise ValueError("fileName must end in .jsonl or .txt")
+        if not self.file_name or self.kind not in get_args(Format):
+            raise ValueError(
+                'fileName must end in .json, .jsonl, .csv, .parquet, .xlsx or .txt, or the sink must give "format"'
+            )
+        if self.gzipped and self.kind in ("parquet", "xlsx"):
+            raise ValueError(f"a .{self.kind} file is compressed already. Leave out .gz")
+        if self.kind != "csv" and _CSV_KEYS & self.model_fields_set:
+            raise ValueError("the delimiter, quote, escape, null and header settings are for CSV only")
+        marks = self.quote_char + self.escape + "\r\n"
+        if set(marks) & set(self.column_delimiter) or {self.quote_char, self.escape} & set("\r\n"):
+            raise ValueError(
+                "columnDelimiter, quoteChar and escapeChar must differ from each other and from line breaks"
+            )
+        if set(self.null_value) & set(f"{self.column_delimiter}{self.quote_char}\r\n"):
+            raise ValueError("nullValue cannot hold the delimiter, the quote or a line break")
         return self
 
     @property
-    def format(self) -> str:
-        return self.file_name.rpartition(".")[2].lower()
+    def kind(self) -> str:
+        extension = self.file_name.lower().removesuffix(".gz").rpartition(".")[2]
+        return self.format or _OTHER_NAMES.get(extension, extension)
+
+    @property
+    def gzipped(self) -> bool:
+        return self.file_name.lower().endswith(".gz") and self.kind != "binary"
+
+    @property
+    def escape(self) -> str:
+        return self.quote_char if self.escape_char is None else self.escape_char
 
 
 BlobTargets = Annotated[tuple[BlobTarget, ...], BeforeValidator(one_or_many), Field(max_length=10)]

@@ -51,7 +51,9 @@ class Lister:
 
         def attempt() -> Page:
             url, headers = self.container.listing_access(self.run)
-            with http.send(self.run, "GET", url + encoded, headers | {"x-ms-version": API_VERSION}) as response:
+            with http.send(
+                self.run, "GET", url + encoded, headers | {"x-ms-version": API_VERSION}, trusted=True
+            ) as response:
                 body = response.read()
             if response.status != 200:
                 code = response.headers.get("x-ms-error-code", "")

@@ -1,0 +1,28 @@
+"""Editing a URL while leaving the rest of it exactly as it was."""
+
+from collections.abc import Mapping
+from typing import Any
+from urllib.parse import parse_qsl, quote, unquote_plus
+
+from shared.core.exact import as_text
+
+
+def query_of(url: str) -> dict[str, str]:
+    return dict(parse_qsl(url.partition("#")[0].partition("?")[2], keep_blank_values=True))
+
+
+def with_params(url: str, params: Mapping[str, Any]) -> str:
+    """Set parameters. A list repeats its name, and None removes it."""
+    if not params:
+        return url
+    base, _, query = url.partition("#")[0].partition("?")
+    pairs = [pair for pair in query.split("&") if pair and unquote_plus(pair.partition("=")[0]) not in params]
+    for name, value in params.items():
+        values = value if isinstance(value, list) else [value]
+        pairs += [f"{quote(name, safe='$')}={quote(as_text(one), safe='')}" for one in values if one is not None]
+    return f"{base}?{'&'.join(pairs)}" if pairs else base
+
+
+def shown(url: str) -> str:
+    """A URL that is safe in a message."""
+    return url.partition("?")[0][:300]

@@ -1,0 +1,1 @@
+"""Reading every page of a REST API."""

@@ -1,0 +1,246 @@
+"""Reads an API page by page, until a plan says that it has ended and the checks agree."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any
+
+from shared.core import exact, http, urls
+from shared.core.errors import Failure, Refusal
+from shared.core.spool import Spool
+from shared.sources.rest import completeness
+from shared.sources.rest.client import Api, Call
+from shared.sources.rest.completeness import Tally
+from shared.sources.rest.detect import detect
+from shared.sources.rest.document import Download, LongArray, download, length_of, parse
+from shared.sources.rest.paths import MISSING
+from shared.sources.rest.plan import Page, Plan, is_absent
+from shared.sources.rest.records import RecordsPath, find_records, refuse_error
+from shared.sources.rest.signals import read_signals
+
+
+@dataclass(frozen=True)
+class End:
+    reason: str
+    certain: bool = False  # by a flag, so a link that is still there means nothing
+
+
+class Pager:
+    def __init__(
+        self, api: Api, call: Call, plans: list[Plan], records: RecordsPath | None, *, check_total: bool = True
+    ) -> None:
+        self.api, self.call, self.records = api, call, records
+        self._plans, self.plan = plans, plans[0]
+        self._detects = self.plan.method == "auto"
+        self.tally = Tally(check_total)
+        self.end: End | None = None
+
+    def report(self) -> dict[str, Any]:
+        return {
+            "method": "none" if self.plan.method == "auto" else self.plan.method,
+            "parameter": self.plan.parameter,
+            "collectionReference": self.records.text if self.records else None,
+            "stopReason": self.end.reason if self.end else None,
+            "total": self.tally.total,
+        }
+
+    def batches(self) -> Generator[list[Any], None, None]:
+        page = self._fetch(self._first_call())
+        while True:
+            self.tally.add(page, self.plan)
+            self.api.run.count("pagesRead")
+            for batch in self.records.batches(page.array) if self.records else ():
+                if batch:
+                    page.last = batch[-1]
+                    yield batch
+            following = self._second(page) if self.tally.pages == 1 else self._following(page)
+            if isinstance(following, End):
+                self.finish(page, following)
+                self.end = following
+                return
+            page = following
+
+    def _first_call(self) -> Call:
+        plan, call = self.plan, self.call
+        for _, slot in plan.carries:
+            call = slot.put(call, "") if slot.where == "placeholder" else call
+        return plan.counter.put(call, plan.start) if plan.counter and not plan.guessed else call
+
+    def _second(self, first: Page) -> Page | End:
+        """Settles on a plan."""
+        if self._detects:
+            rules = {"stops": self.plan.stops, "total": self.plan.total, "max_requests": self.plan.max_requests}
+            self._plans = [dataclasses.replace(plan, **rules) for plan in detect(first)] or self._plans  # type: ignore[arg-type]
+        tried: set[Call] = set()
+        for plan in self._plans:
+            self.plan = plan
+            call = self._next(first)
+            if not self.plan.guessed or (isinstance(call, End) and not tried):
+                return self._following(first)
+            if isinstance(call, Call) and call not in tried:
+                tried.add(call)
+                if second := self._try(first, call):
+                    return second
+        names = ", ".join(dict.fromkeys(str(plan.parameter) for plan in self._plans))
+        sign = (
+            completeness.sign_of_more(first, self.tally) or 'may not be the last. Set "pagination", to "none" if it is'
+        )
+        raise completeness.unfollowed(self.tally, f"{sign}. Sending {names} brought no new page")
+
+    def _try(self, first: Page, call: Call) -> Page | None:
+        try:
+            second = self._fetch(call)
+        except Refusal as refusal:
+            if refusal.their_status in (400, 404, 422):
+                return None
+            raise
+        promised = (first.signals.more and first.signals.more.value) or self.tally.rows < (self.tally.total or 0)
+        if not second.length and promised and not second.signals.cursor:
+            return None
+        return None if _is_repeat(first, second) else second
+
+    def _following(self, page: Page) -> Page | End:
+        call = self._next(page)
+        return call if isinstance(call, End) else self._fetch(call)
+
+    def _next(self, page: Page) -> Call | End:
+        plan = self.plan
+        if stop := next((stop for stop in plan.stops if stop.holds(page)), None):
+            return End("stop condition", certain=not stop.on_absence)
+        if page.signals.says_last and plan.method != "range":
+            return End("flag says last page", certain=True)
+        if plan.method in ("auto", "none"):
+            return End("single page")
+        following = self._next_count(page) if plan.counter else self._next_pointer(page)
+        if isinstance(following, Call) and self.tally.pages == plan.max_requests and (page.length or not plan.counter):
+            raise completeness.unfollowed(
+                self.tally, "is the last that MaxRequestNumber allows, but the data has not ended. Raise that rule"
+            )
+        return following
+
+    def _next_pointer(self, page: Page) -> Call | End:
+        plan, tally = self.plan, self.tally
+        if not page.length and tally.total and tally.rows >= tally.total:
+            return End("total reached", certain=True)
+        if plan.method == "nextLink":
+            link = plan.link(page) if plan.link else page.signals.link and page.signals.link.value
+            if is_absent(link):
+                return End("no next link")
+            if not isinstance(link, str):
+                raise completeness.unfollowed(
+                    tally, "has something other than a URL as its next link. Correct the path"
+                )
+            return self.call.to(http.follow(page.url, link))
+        values = [(slot, value) for probe, slot in plan.carries if not is_absent(value := probe(page))]
+        if not values or (plan.guessed and values[0][1] in (0, -1, "0", "null")):
+            return End("no cursor")
+        return functools.reduce(lambda call, carried: carried[0].put(call, carried[1]), values, self.call)
+
+    def _next_count(self, page: Page) -> Call | End:
+        plan, tally = self.plan, self.tally
+        assert plan.counter
+        position = plan.start + (tally.rows if plan.method == "offset" else tally.pages * plan.step)
+        if plan.end is not None and (position - plan.end) * plan.step > 0:
+            if plan.method != "range" and page.length and (tally.total is None or tally.rows < tally.total):
+                self.api.run.warn("The RANGE ended before an empty page did. Leave its end blank to read everything.")
+            return End("end of range")
+        if not page.length and (plan.method != "range" or plan.end is None):
+            return End("empty page")
+        if plan.method != "range" and plan.start <= 1 and not (page.signals.more and page.signals.more.value):
+            if tally.check_total and tally.total is not None:
+                if tally.rows == tally.total:
+                    return End("total reached")
+            elif plan.method == "page" and tally.pages == page.signals.pages:
+                return End("last page number")
+        return plan.counter.put(self.call, position)
+
+    def finish(self, last: Page, end: End) -> None:
+        plan, tally = self.plan, self.tally
+        exhausted = plan.counter is not None and not last.length and not (last.signals.more and last.signals.more.value)
+        if not end.certain and not exhausted and (sign := completeness.sign_of_more(last, tally)):
+            if plan.method != "none" or tally.check_total:
+                way_out = '. To take this page alone, set "checkTotal" to false too' * (plan.method == "none")
+                raise completeness.unfollowed(tally, sign + way_out)
+            self.api.run.warn("Only one page was read, as asked, although the source has more.")
+        if self._detects and not end.certain:
+            completeness.check_lone_page(last, tally)
+        if plan.method != "range":
+            completeness.check_total(tally, plan.start if plan.method == "offset" and plan.start > 1 else 0)
+
+    def _fetch(self, call: Call) -> Page:
+        what = f"Page {self.tally.pages + 1} of {urls.shown(self.call.url)}"
+        return self._page(call, self.download(call, what), what)
+
+    def download(self, call: Call, what: str) -> Download:
+        return self.api.fetch(call, what, download)
+
+    def _outline(self, spool: Spool) -> Any:
+        from shared.sources.rest.large import outline
+
+        return outline(self.api.run, spool)
+
+    def _page(self, call: Call, fetched: Download, what: str) -> Page:
+        body = parse(fetched, self._outline)
+        page = Page(
+            call, fetched.url, fetched.status, fetched.headers, body, [], 0, b"", read_signals(body, fetched.headers)
+        )
+        if fetched.status != 204:
+            page.array = self.locate(page, what)
+            page.length = length_of(page.array)
+        if isinstance(fetched.content, bytes):
+            page.digest = self.digest(page)
+            if b"@odata.nextLink" in fetched.content:
+                self._warn_of_nested_links(fetched.content)
+        elif page.length and not isinstance(page.array, LongArray):
+            message = f"{what} is over 6 MiB, so collectionReference must lead by plain names to one array. Change it."
+            raise Failure(413, "ResponseTooLarge", message)
+        else:
+            page.digest = fetched.digest
+        return page
+
+    def digest(self, page: Page) -> bytes:
+        return hashlib.sha256(exact.encode(page.array)).digest()[:16]
+
+    def locate(self, page: Page, what: str) -> list[Any]:
+        body = page.body
+        is_record = self.records is not None and self.records.text == "$" and isinstance(body, dict) and len(body) > 2
+        if not is_record:
+            refuse_error(self.api.run, body, what)
+        self.records = self.records or find_records(self.api.run, body, page.signals.is_paged)
+        if self.records.text == "$" and isinstance(body, dict) and self._detects:
+            page.signals = read_signals(None, page.headers)  # a record's own fields say nothing about paging
+        array = self.records.locate(body)
+        if isinstance(array, list):
+            return array
+        is_later = self.tally.pages > 0
+        if is_later and (any(stop.holds(page) for stop in self.plan.stops) or (array is None and self.plan.counter)):
+            return []
+        if array is not MISSING and not is_later and page.signals.total == 0:
+            return []
+        keys = ", ".join(list(body)[:20]) if isinstance(body, dict) else "none"
+        raise Failure(
+            422,
+            "RecordsMissing",
+            f"{what} has no records at {self.records.text} (its keys: {keys}). Check collectionReference.",
+        )
+
+    def _warn_of_nested_links(self, content: bytes) -> None:
+        at = -1
+        while (at := content.find(b'@odata.nextLink"', at + 1)) >= 0:
+            if name := content[content.rfind(b'"', 0, at) + 1 : at]:
+                self.api.run.warn(
+                    f"The nested list {name.decode()[:100]} has pages of its own, which were not read. Use forEach to read them."
+                )
+
+
+def _is_repeat(first: Page, second: Page) -> bool:
+    """Whether the server ignored our guess. Ids show it even when other fields have changed meanwhile."""
+    before, after = (
+        {exact.as_text(record["id"]) for record in page.array if isinstance(record, dict) and "id" in record}
+        for page in (first, second)
+    )
+    return bool(second.length) and (
+        first.digest == second.digest or len(before & after) * 2 > max(len(before), len(after))
+    )

@@ -1,0 +1,1 @@
+"""Records to columns, and columns to file formats."""

@@ -1,0 +1,288 @@
+import email.utils
+import gzip
+import itertools
+import json
+import time
+from decimal import Decimal
+
+import pytest
+
+from sandbox.server import RESET, Response, json_response
+from tests.paging_styles import ROWS, STYLES, numbered, tokened, window
+from tests.support import SAMPLES, needs_samples
+
+
+def ids(*numbers):
+    return [{"id": number} for number in numbers]
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_common_styles_need_no_configuration(export, api, style):
+    assert export.rows(api(STYLES[style])) == ROWS
+    assert (export.reply["rowsRead"], export.reply["warnings"]) == (8, [])
+
+
+IN_BODY = tokened(
+    lambda request: request.json.get("continuationToken"),
+    lambda rows, token: {"value": rows, "continuationToken": token},
+)
+ODD_CURSOR = tokened("zz", lambda rows, token: {"rows": rows, "x": {"y": token}})
+BARE_OFFSET = numbered("sysparm_offset", 0, lambda rows, at, more: {"result": rows}, 1)
+BARE_PAGE = numbered("p", 0, lambda rows, at, more: rows)
+
+
+@pytest.mark.parametrize(
+    ("style", "options"),
+    [
+        (IN_BODY, {"method": "post"}),
+        (IN_BODY, {"method": "POST", "body": '{"a": 1}', "pagination": {"type": "cursor", "path": "continuationToken", "parameter": "continuationToken", "in": "body"}}),
+        (ODD_CURSOR, {"pagination": '{"type": "Cursor", "path": "$.x.y", "parameter": "zz"}'}),
+        (ODD_CURSOR, {"paginationRules": {"QueryParameters['zz']": "$.x.y"}}),
+        (ODD_CURSOR, {"params": {"zz": "{c}"}, "paginationRules": {"QueryParameters.{c}": "$.x.y"}}),
+        (STYLES["cosmos"], {"paginationRules": {"Headers.x-ms-continuation": "Headers.x-ms-continuation"}}),
+        (STYLES["stripe"], {"paginationRules": {"QueryParameters.starting_after": "$.data[-1].id", "EndCondition:$.has_more": "Const:False"}}),
+        (STYLES["stripe"], {"pagination": {"type": "cursor", "recordPath": "id", "parameter": "starting_after"}}),
+        (STYLES["odata"], {"pagination": {"type": "nextLink", "path": "@odata.nextLink"}}),
+        (STYLES["odata"], {"paginationRules": {"AbsoluteUrl": "$['@odata.nextLink']"}, "collectionReference": "$.value[*]"}),
+        (STYLES["link header"], {"paginationRules": {"supportRFC5988": "true"}}),
+        (BARE_OFFSET, {"pagination": {"type": "offset", "parameter": "sysparm_offset"}}),
+        (BARE_OFFSET, {"params": {"sysparm_offset": 0}}),
+        # The step is larger than the server's pages, which in ADF skips rows.
+        (BARE_OFFSET, {"params": {"sysparm_offset": "{o}"}, "paginationRules": {"QueryParameters.{o}": "RANGE:0::100", "EndCondition:$.result": "Empty"}}),
+        (BARE_PAGE, {"pagination": {"type": "page", "parameter": "p"}}),
+        (BARE_PAGE, {"params": {"p": "{n}"}, "paginationRules": {"AbsoluteUrl.{n}": "RANGE:0:2:1"}}),
+    ],
+)  # fmt: skip
+def test_explicit_paging(export, api, style, options):
+    assert export.rows(api(style), **options) == ROWS
+
+
+def test_short_and_empty_pages_are_not_the_end(export, api):
+    assert export.rows(api(ids(1, 2, 3), ids(4, 5), ids(6, 7, 8), []), params={"page": 1, "limit": 3}) == ids(
+        *range(1, 9)
+    )
+    pages = [{"items": items, "next": f"?page={n}"} for n, items in enumerate([[], [], ids(1), [], []], 2)]
+    assert export.rows(api(*pages, {"items": ids(2)})) == ids(1, 2)
+
+
+def test_an_unchanged_cursor_may_bring_new_records(export, api):
+    pages = iter([ids(1), ids(2), ids(3)])
+    server = api(lambda _: {"items": (rows := next(pages)), "scroll_id": "same" if rows != ids(3) else None})
+    assert export.rows(server) == ids(1, 2, 3)
+
+
+def test_a_next_link_is_followed_as_given(export, api):
+    server = api({"items": ids(1), "next": "/items?page=2&f=a%2Cb+c"}, {"items": ids(2)})
+    export.rows(server, params={"q": "a&b=c #1", "tag": ["x", "y"]})
+    assert [request.target for request in server.requests] == [
+        "/items?q=a%26b%3Dc%20%231&tag=x&tag=y",
+        "/items?page=2&f=a%2Cb+c",
+    ]
+
+
+def test_a_cursor_in_the_wrong_place_fails_on_the_first_repeat(export, api):
+    server = api(IN_BODY)
+    rules = {"Headers.continuationToken": "$.continuationToken"}
+    assert "Page 2 repeats" in export.fails(server, 422, method="POST", paginationRules=rules)
+    assert len(server.requests) == 2
+
+
+def test_an_endless_link_needs_its_stop_flag(export, api):
+    server = api(
+        {"values": ids(1), "nextLink": "?page=2"}, {"values": ids(2), "nextLink": "?page=2", "isLastBatch": True}
+    )
+    assert '"stopPath": "$.isLastBatch"' in export.fails(server, 422)
+    assert export.rows(server, pagination={"stopPath": "$.isLastBatch"}) == ids(1, 2)
+
+
+@pytest.mark.parametrize(
+    ("body", "options", "advice"),
+    [
+        ({"items": ids(1), "hasMore": True}, {}, '"pagination"'),
+        ({"items": ids(1), "resumeToken": "abc"}, {}, '"path": "$.resumeToken"'),
+        ({"items": ids(1), "total": 5}, {}, "claims 5 records, but 1"),
+        ({"items": ids(1), "count": 5}, {}, "checkTotal"),
+        ({"items": ids(1), "next": "?x=1"}, {"pagination": {"type": "nextLink", "path": "$.nxt"}}, "next link in $.next"),
+        ({"items": ids(1), "next": "?x=1"}, {"paginationRules": {"AbsoluteUrl": "$.next", "MaxRequestNumber": "1"}}, "MaxRequestNumber"),
+        ({"items": ids(1), "has_more": True}, {"pagination": "none"}, "checkTotal"),
+        ({"items": [], "next": "?x=1"}, {}, "circles"),
+        (ids(*range(100)), {}, '"pagination": "none"'),
+        (ids(1, 2, 3), {"params": {"per_page": 3}}, "exactly 3"),
+        ({"orders": ids(1), "customers": ids(2)}, {}, '"$.orders" or "$.customers"'),
+        ({"items": [], "facts": ids(2)}, {}, "collectionReference"),
+        ({"error": "quota"}, {}, "quota"),
+        ({"data": ids(1), "errors": [{"message": "partial"}]}, {}, "partial"),
+        ({"message": "later"}, {}, "no list of records"),
+        ({"items": ids(1)}, {"collectionReference": "$.item"}, "no records at $.item"),
+        ({"items": ids(1)}, {"collectionReference": "$.items[*].node"}, "matches none"),
+        ({"items": ids(1)}, {"minRows": 2}, "minRows"),
+    ],
+)  # fmt: skip
+def test_doubt_is_a_422_that_shows_the_setting(export, api, body, options, advice):
+    assert advice in export.fails(api(lambda _: body), 422, **options)
+
+
+@pytest.mark.parametrize(
+    ("body", "options", "expected"),
+    [
+        (ids(*range(100)), {"pagination": "none"}, ids(*range(100))),
+        ({"items": ids(*range(100)), "next": None}, {}, ids(*range(100))),
+        ({"items": ids(1), "total": 5}, {"checkTotal": "false"}, ids(1)),
+        ({"items": ids(1), "next_billing_date": "2027-01-01"}, {}, ids(1)),
+        ({"items": []}, {}, []),
+        ({"id": 1, "total": 99, "tags": ["a"]}, {}, [{"id": 1, "total": 99, "tags": ["a"]}]),
+        ({"a": {"edges": [{"node": {"id": 1}}]}}, {"collectionReference": "$.a.edges[*].node"}, ids(1)),
+    ],
+)
+def test_lone_pages_that_are_whole(export, api, body, options, expected):
+    assert export.rows(api(lambda _: body), **options) == expected
+
+
+@pytest.mark.parametrize("keeps_shrinking", [False, True])
+def test_a_shrinking_total_restarts_once(export, api, keeps_shrinking):
+    rows = ids(*range(12))
+
+    def handle(request):
+        at = int(request.query.get("offset", 0))
+        if at == 3 and (keeps_shrinking or len(rows) == 12):
+            rows.pop(0)
+        return {"items": rows[at : at + 3], "offset": at, "total": len(rows)}
+
+    if keeps_shrinking:
+        assert "fell" in export.fails(api(handle), 422)
+    else:
+        assert export.rows(api(handle)) == ids(*range(1, 12))
+
+
+def second_page(request):
+    return request.query.get("s") == "3"
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        RESET,
+        Response(502, b"<html>"),
+        Response(200, b'{"value": []}', cut_at=5),
+        Response(200, b'{"value": [{"id'),
+        Response(200, gzip.compress(b'{"value": []}')[:-6], {"Content-Encoding": "gzip"}),
+    ],
+    ids=["reset", "502", "cut", "cut without length", "cut gzip"],
+)
+def test_broken_answers_are_asked_for_again(export, api, fault):
+    server = api(STYLES["odata"])
+    server.fail(second_page, fault, times=1)
+    assert export.rows(server) == ROWS
+
+
+@pytest.mark.parametrize(
+    "form", [lambda: "1", lambda: "1.2", lambda: email.utils.formatdate(time.time() + 2, usegmt=True)]
+)
+def test_retry_after_is_obeyed_in_each_form(export, api, form):
+    server = api(STYLES["odata"])
+    server.fail(second_page, lambda *_: Response(429, headers={"Retry-After": form()}), times=1)
+    assert export.rows(server) == ROWS
+    assert server.requests[2].at - server.requests[1].at >= 0.99
+
+
+def test_endless_throttling_fails_and_names_the_page(export, api):
+    server = api(STYLES["odata"])
+    server.fail(second_page, Response(429, headers={"Retry-After": "0"}))
+    assert "Page 2" in export.fails(server, 502)
+    server.faults.clear()
+    server.fail(second_page, Response(429, headers={"Retry-After": "900"}))
+    assert "async" in export.fails(server, 504)
+
+
+def test_the_rate_cap_spaces_requests(export, api):
+    server = api(STYLES["odata"])
+    export.rows(server, requestsPerSecond=4)
+    assert all(b.at - a.at > 0.15 for a, b in itertools.pairwise(list(server.requests)[1:]))
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "advice"),
+    [
+        (b"<!DOCTYPE html>", 502, "HTML"),
+        (b'["caf\xe9"]', 502, "UTF-8"),
+        (b"[" * 70 + b"]" * 70, 413, "64 levels"),
+        (b"[1e9999]", 422, "binary"),
+    ],
+)
+def test_unusable_bodies(export, api, body, status, advice):
+    assert advice in export.fails(api(body), status)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "header"), [("utf-8-sig", ""), ("utf-16", ""), ("cp1252", "; charset=windows-1252")]
+)
+def test_encodings(export, api, encoding, header):
+    assert export.rows(
+        api(Response(200, '[{"a": "café"}]'.encode(encoding), {"Content-Type": f"application/json{header}"}))
+    ) == [{"a": "café"}]
+
+
+def test_a_response_too_large_for_memory_is_streamed_exactly(export, api, monkeypatch):
+    record = '{"id":%d,"n":123456789012345678901234567890,"d":0.10,"t":"\\ud83d\\ude00' + "x" * 1000 + '"}'
+    text = '{"data":{"items":[' + ",".join(record % n for n in range(7000)) + ']},"total":7001,"next":"?page=2"}'
+    packed = Response(200, gzip.compress(text.encode()), {"Content-Encoding": "gzip"})
+    server = api(packed, {"data": {"items": ids(7000)}})
+    assert export.rows(server) == json.loads(text, parse_float=Decimal)["data"]["items"] + ids(7000)
+    assert "surrogate" in export.fails(api(text.replace("\\ude00", "", 1).encode()), 502)
+    monkeypatch.setenv("MAX_RESPONSE_MB", "7")
+    assert "decompressed" in export.fails(server, 413)
+
+
+def test_a_guess_that_the_server_rejects_gives_way_to_the_next(export, api):
+    def strict(request):
+        if set(request.query) - {"after_id"}:
+            return json_response({"message": "unknown parameter"}, 400)
+        rows, after = window(int(request.query.get("after_id", "r-1")[1:]) + 1)
+        return {"data": rows, "has_more": after is not None}
+
+    assert export.rows(api(strict)) == ROWS
+    assert export.reply["paging"]["parameter"] == "after_id"
+
+
+@needs_samples
+def test_recorded_github_pages(export, api):
+    exchanges = json.loads((SAMPLES / "rest/github/issues-exchanges.json").read_bytes())
+
+    def replay(request):
+        recorded = exchanges[int(request.query.get("page", 1)) - 1]["response"]
+        return json_response(
+            recorded["body"],
+            headers={"Link": recorded["headers"]["link"].replace("https://api.github.com", request.origin)},
+        )
+
+    header = export.file(api(replay), "issues.csv", params={"per_page": 3}).splitlines()[0]
+    assert export.reply["rowsRead"] == 13
+    assert b"reactions_+1,reactions_-1" in header
+
+
+@needs_samples
+@pytest.mark.parametrize(
+    "path", sorted(set(SAMPLES.glob("rest/*/*.json")) - set(SAMPLES.glob("rest/github/*"))), ids=lambda path: path.stem
+)
+def test_recorded_bodies(export, api, path):
+    body = json.loads(path.read_bytes(), parse_float=Decimal)
+    key = next((key for key in ("results", "values", "value", "data") if key in body), None)
+    expected = body[key] if key else body if isinstance(body, list) else [body]
+
+    def replay(request):
+        if request.query:  # the pages that follow were not recorded
+            return {key: []}
+        return (
+            path.read_bytes()
+            .replace(b'"next": "http://localhost:8000', b'"next": "')
+            .replace(b'nextLink": "https://services.odata.org', b'nextLink": "')
+        )
+
+    server = api(replay)
+    if isinstance(body, dict) and body.get("next"):
+        assert "claims" in export.fails(server, 422)
+    assert export.rows(server, checkTotal=False) == expected
+    assert ("Account_Tasks" in str(export.reply["warnings"])) == ("dynamics" in path.name)
+    for name in ("out.csv", "out.parquet", "out.xlsx"):
+        export.file(server, name, checkTotal=False)
+        assert export.reply["outputs"][0]["rows"] == len(expected)
