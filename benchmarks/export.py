@@ -71,7 +71,8 @@ def dlt_export(url: str, file_format: str, paginator: Any = "auto", database: st
             )
             pipeline = dlt.pipeline("benchmark", f"{folder}/work", destination=destination)
             pipeline.run(source, loader_file_format=file_format or None)
-            return int(pipeline.last_trace.last_normalize_info.row_counts["orders"])
+            (metrics,) = pipeline.last_trace.last_extract_info.metrics.values()
+            return int(metrics[0]["resource_metrics"]["orders"].items_count)
 
     return work
 

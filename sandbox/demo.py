@@ -14,6 +14,8 @@ from azure.storage.blob import ContainerClient
 
 from sandbox.armory import ARMORY_KEY, armory
 from sandbox.azurite import ACCOUNT
+from sandbox.directory import Directory, make_user
+from sandbox.graph import throttled
 from sandbox.processes import serve_app
 from sandbox.server import Handler, Server
 from sandbox.world import World, start_world
@@ -78,7 +80,16 @@ def armor(stage: Stage) -> None:
     stage.peek("armor.csv")
 
 
-SCENES = [listing, armor]
+def users(stage: Stage) -> None:
+    stage.world.graph.routes += Directory([make_user(n) for n in range(3500)]).routes()
+    stage.world.graph_server.fail(lambda request: "$skiptoken" in request.query, throttled(0.5), times=2)
+    stage.call(
+        "Every Entra user, although Graph throttles twice", "ExportGraph", {"sink": in_lake(fileName="users.csv")}
+    )
+    stage.peek("users.csv")
+
+
+SCENES = [listing, armor, users]
 
 
 def main() -> None:

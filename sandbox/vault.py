@@ -42,14 +42,14 @@ class Vault:
             return _error(400, "BadParameter")
         if name in self.forbidden:
             return _error(403, "Forbidden", "ForbiddenByRbac")
-        known = [
+        known: list[dict[str, Any]] = [
             {"id": f"{request.origin}/secrets/{name}/{entry['version']}"}
             | {key: entry[key] for key in entry if key != "version"}
             for entry in self.versions.get(name, [])
         ]
         if version == "versions":  # in no order of age, and without values
             known.sort(key=lambda one: one["id"])
-            listed = [{key: entry[key] for key in entry if key != "value"} for entry in known]
+            listed = [{key: value for key, value in entry.items() if key != "value"} for entry in known]
             return json_response({"value": listed, "nextLink": None})
         found = [entry for entry in known if entry["id"].endswith(version)]
         if not found:

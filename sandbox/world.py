@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from sandbox.azurite import ACCOUNT, Azurite, start_azurite
+from sandbox.entra import Entra
+from sandbox.graph import Graph
 from sandbox.server import Handler, Server
 from sandbox.tls import Tls, make_tls
 from sandbox.tokens import ManagedIdentity, Tokens
 from sandbox.vault import Vault
 
+IDENTITY_ROLES = ("User.Read.All", "Group.Read.All", "AuditLog.Read.All", "Reports.Read.All", "Sites.Selected")
 # A developer's own Azure settings and proxies must not reach the sandbox's app.
 _FOREIGN = re.compile(r"(?i)AZURE|IDENTITY_|MSI_|STORAGE_|SECRET_|SQL_CONNECTION_|KEY_VAULT_|GRAPH_|.*_PROXY$")
 
@@ -28,6 +31,10 @@ class World:
     identity_server: Server
     vault: Vault
     vault_server: Server
+    entra: Entra
+    entra_server: Server
+    graph: Graph
+    graph_server: Server
 
     def settings(self) -> dict[str, str]:
         return self.tls.settings() | {
@@ -37,6 +44,8 @@ class World:
             "IDENTITY_ENDPOINT": f"{self.identity_server.url}/msi/token",
             "IDENTITY_HEADER": self.identity.header,
             "KEY_VAULT_URL": self.vault_server.url,
+            "AZURE_AUTHORITY_HOST": self.entra_server.url,
+            "GRAPH_ENDPOINT": self.graph_server.url,
             "ALLOWED_PRIVATE_HOSTS": "127.0.0.1",
             "RUNTIME__DLTHUB_TELEMETRY": "false",
             "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
@@ -52,11 +61,24 @@ def start_world(*, storage_in_memory: bool = True) -> Iterator[World]:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
         tokens = Tokens()
-        identity = ManagedIdentity(tokens)
+        identity = ManagedIdentity(tokens, list(IDENTITY_ROLES))
         azurite = stack.enter_context(start_azurite(in_memory=storage_in_memory))
-        tls, vault = make_tls(folder), Vault(tokens)
+        tls, vault, entra, graph = make_tls(folder), Vault(tokens), Entra(tokens), Graph(tokens)
 
         def serve(handler: Handler) -> Server:
             return stack.enter_context(Server(handler, tls.server_context()))
 
-        yield World(folder, tls, azurite, tokens, identity, stack.enter_context(Server(identity)), vault, serve(vault))
+        yield World(
+            folder,
+            tls,
+            azurite,
+            tokens,
+            identity,
+            stack.enter_context(Server(identity)),
+            vault,
+            serve(vault),
+            entra,
+            serve(entra),
+            graph,
+            serve(graph),
+        )

@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, Phase, settings
 
 from sandbox import lister
 from sandbox.azurite import start_azurite
+from sandbox.directory import Directory, make_user
 from sandbox.proxy import Proxy
 from sandbox.server import Response, Server, json_response
 from sandbox.world import start_world
@@ -123,3 +124,23 @@ def secret(world):
 @pytest.fixture
 def export(app, lake):
     return Exporter(app, lake)
+
+
+@pytest.fixture
+def graph(world):
+    """Graph's server, with no routes, faults or past requests."""
+    for collected in (
+        world.graph.routes,
+        world.graph_server.faults,
+        world.graph_server.requests,
+        world.entra_server.faults,
+    ):
+        collected.clear()
+    return world.graph_server
+
+
+@pytest.fixture
+def directory(world, graph):
+    directory = Directory([make_user(n) for n in range(7)], longest_page=3)
+    world.graph.routes += directory.routes()
+    return directory

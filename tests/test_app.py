@@ -10,7 +10,7 @@ import requests
 from shared.local.host import of_type
 from tests.support import ROOT, paths
 
-KEYED = ["GetMetadata", "ExportApi"]
+KEYED = ["GetMetadata", "ExportApi", "ExportGraph"]
 
 
 def factotum(*arguments, cwd=ROOT, env=None, **options):
@@ -71,3 +71,4 @@ def test_the_demo_runs(world):
     output = subprocess.check_output([sys.executable, "-X", "utf8", "-m", "sandbox.demo"], cwd=ROOT, encoding="utf-8")
     assert '{"name": "FileD", "folderName": "Path/To/Root/Dir2/Dir3", "type": "File"' in output
     assert '"rowsRead": 12' in output and "document_publisher_name" in output
+    assert '"rowsRead": 3500' in output

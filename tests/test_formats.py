@@ -23,7 +23,7 @@ def read_csv(data, **dialect):
 
 
 def read_xlsx(data):
-    return CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False).get_sheet_by_index(0).to_python()
+    return CalamineWorkbook.from_filelike(io.BytesIO(data)).get_sheet_by_index(0).to_python()
 
 
 def query(tmp_path, data, reader):

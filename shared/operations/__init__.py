@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from shared.core.model import Request
     from shared.core.run import Run
 
-MODULES = {"GetMetadata": "get_metadata", "ExportApi": "export_api"}
+MODULES = {"GetMetadata": "get_metadata", "ExportApi": "export_api", "ExportGraph": "export_graph"}
 
 
 @dataclass(frozen=True)

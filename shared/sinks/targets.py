@@ -114,6 +114,10 @@ class BlobTarget(BlobDestination):
         return self.file_name.lower().endswith(".gz") and self.kind != "binary"
 
     @property
+    def takes_raw_csv(self) -> bool:
+        return self.kind in ("csv", "binary") and not self.gzipped and not _CSV_KEYS & self.model_fields_set
+
+    @property
     def escape(self) -> str:
         return self.quote_char if self.escape_char is None else self.escape_char
 

@@ -25,6 +25,7 @@ class Tally:
     """What the pages read so far add up to."""
 
     check_total: bool
+    allows_extra: bool = False
     pages: int = 0
     rows: int = 0
     total: int | None = None  # as last claimed
@@ -128,7 +129,7 @@ def check_total(tally: Tally, skipped: int) -> None:
         return
     too_few = tally.rows < tally.lowest_total - skipped
     # Extra rows over several pages mean repeats, which can stand in for rows that were missed.
-    if too_few or (tally.rows > tally.highest_total and tally.pages > 1):
+    if too_few or (tally.rows > tally.highest_total and tally.pages > 1 and not tally.allows_extra):
         fix = (
             f"If there are more pages, add a setting such as {_OFFSET_EXAMPLE}."
             if too_few

@@ -1,0 +1,1 @@
+"""Microsoft Graph: the REST source, with presets."""

@@ -1,0 +1,93 @@
+"""The REST client, set up for Graph, and what Graph's errors mean."""
+
+import json
+import re
+from urllib.parse import unquote, urlsplit
+
+from shared import VERSION
+from shared.core import http
+from shared.core.errors import Failure, Refusal
+from shared.core.run import Run
+from shared.sources.graph.identity import GraphIdentity, graph_endpoint
+from shared.sources.rest.auth import rejected_token
+from shared.sources.rest.client import Api, Call, Rejection, Signature
+
+# The form that SharePoint asks for. It throttles other callers first.
+HEADERS = (
+    ("Accept", "application/json"),
+    ("Accept-Encoding", "gzip"),
+    ("User-Agent", f"NONISV|Factotum|Factotum/{VERSION}"),
+)
+_SITE_GRANT = "Sites.Selected, with a read grant on this site (or Sites.Read.All)"
+_PERMISSIONS = {
+    r".*signinactivity": "User.Read.All and AuditLog.Read.All, in a tenant with Entra ID P1",
+    r"(sites|drives|shares)\b": _SITE_GRANT,
+    r"users/[^/]+/(messages|mailfolders)": "Mail.Read",
+    r"users/[^/]+/(events|calendar)": "Calendars.Read",
+    r"users/[^/]+/drive": "Files.Read.All",
+    r"users/[^/]+/authentication": "UserAuthenticationMethod.Read.All",
+    r"users/[^/]+/(transitive)?memberof": "Directory.Read.All",
+    r"users\b": "User.Read.All",
+    r"groups/[^/]+/(transitive)?members": "GroupMember.Read.All, and User.Read.All for the members' details",
+    r"groups\b": "Group.Read.All",
+    r"(applications|serviceprincipals)\b": "Application.Read.All",
+    r"devices\b": "Device.Read.All",
+    r"(auditlogs|reports/authenticationmethods)\b": "AuditLog.Read.All",
+    r"reports\b": "Reports.Read.All",
+    r"(directoryroles|rolemanagement)\b": "RoleManagement.Read.Directory",
+    r"(organization|subscribedskus)\b": "Organization.Read.All",
+    r"devicemanagement/manageddevices": "DeviceManagementManagedDevices.Read.All",
+    r"(policies|identity/conditionalaccess)\b": "Policy.Read.All",
+    r"(directory|directoryobjects|contacts|domains)\b": "Directory.Read.All",
+    r"teams\b": "Team.ReadBasic.All",
+}
+NOT_IN_LISTS = ("aboutMe", "birthday", "hireDate", "interests", "mySite", "pastProjects", "preferredName", "responsibilities", "schools", "skills", "mailboxSettings")  # fmt: skip
+
+
+def graph_api(run: Run, identity: GraphIdentity) -> Api:
+    def sign(rejected: Signature | None) -> Signature:
+        return Signature({"Authorization": f"Bearer {identity.token(run, rejected_token(rejected))}"})
+
+    return Api(run, http.origin(graph_endpoint()), sign, explain=explain, trusted=True)
+
+
+def graph_call(path: str) -> Call:
+    return Call(graph_endpoint() + path, headers=HEADERS)
+
+
+def check_link(api: Api, url: str) -> None:
+    if (place := http.origin(url)) != api.home:
+        raise Failure(
+            403, "CrossOrigin", f"Graph sent a link to {place.host}, which is not GRAPH_ENDPOINT. Check that setting."
+        )
+
+
+def explain(rejection: Rejection) -> Refusal:
+    try:
+        error = json.loads(rejection.text)["error"]
+        code, said = str(error["code"]), str(error.get("message"))
+    except (ValueError, KeyError, TypeError):
+        code, said = "", " ".join(rejection.text.split())
+    parts = urlsplit(rejection.url)
+    route = unquote(f"{parts.path}?{parts.query}").lower().lstrip("/").partition("/")[2]
+    status, name, fix = 502, "GraphRefused", "Repeat the call."
+    if rejection.status in (401, 403):
+        needed = next(
+            (role for pattern, role in _PERMISSIONS.items() if re.match(pattern, route)),
+            "that Graph's docs list for this route",
+        )
+        status, name = 403, "GraphDenied"
+        fix = f"Grant the identity the application permission {needed}. A managed identity can take 24 hours to see a new grant."
+    elif rejection.status == 404:
+        status, name, fix = 404, "GraphNotFound", "Check the route and the ids in it."
+    elif rejection.status == 501 and (fields := [field for field in NOT_IN_LISTS if field.lower() in route]):
+        status, name = 400, "FieldNotInLists"
+        fix = f"A list cannot select {', '.join(fields)}. Leave that out, or read each user with forEach."
+    elif rejection.status in (400, 405, 501):
+        status, fix = 400, "Check the route and its query in Graph Explorer."
+    in_body = re.search(r'"request-id":\s*"([^"]+)"', rejection.text)
+    request_id = rejection.headers.get("request-id") or (in_body[1] if in_body else "not given")
+    message = (
+        f"{rejection.what} got HTTP {rejection.status} {code}. {fix} Graph said: {said[:500]} (request id {request_id})"
+    )
+    return Refusal(status, name, message, their_status=rejection.status, their_code=code)
