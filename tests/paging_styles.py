@@ -1,5 +1,7 @@
 """The paging conventions of well-known APIs. Each style serves ROWS, and ignores parameters that it does not know."""
 
+import json
+
 from sandbox.server import json_response
 
 ROWS = [{"id": f"r{n}", "n": n} for n in range(8)]
@@ -73,6 +75,14 @@ STYLES = {
     "aws": tokened("NextToken", lambda rows, token: {"Things": rows, "NextToken": token}),
     "twitter": tokened("pagination_token", lambda rows, token: {"data": rows, "meta": {"result_count": len(rows), "next_token": token}}),
     "cosmos": tokened(lambda request: request.headers.get("x-ms-continuation"), lambda rows, token: json_response({"Documents": rows, "_count": len(rows)}, headers={"x-ms-continuation": token} if token else {})),
+    "hydra": linked(lambda rows, link, at: {"hydra:member": rows, "hydra:totalItems": 8, "hydra:view": {"hydra:next": link}}),
+    "facebook": linked(lambda rows, link, at: {"data": rows, "paging": {"cursors": {"after": "c"}} | ({"next": at + link} if link else {})}),
+    "side-loaded flag": linked(lambda rows, link, at: {"data": rows, "next": link, "extra": {"users": {"has_more": False}}}),
+    "calendar": tokened("pageToken", lambda rows, token: {"items": rows} | ({"nextPageToken": token} if token else {"nextSyncToken": "s"})),
+    "relay": tokened("after", lambda rows, token: {"data": {"quotations": {"nodes": rows, "pageInfo": {"hasNextPage": bool(token), "endCursor": token or "z"}}}}),
+    "next offset": numbered("offset", 0, lambda rows, at, more: {"deals": rows, "hasMore": more, "offset": at + len(rows)}, 1),
+    "last page from zero": numbered("page", 0, lambda rows, at, more: {"data": rows, "page": at, "lastPage": 2}),
+    "asp.net": numbered("page", 1, lambda rows, at, more: json_response(rows, headers={"X-Pagination": json.dumps({"TotalCount": 8, "CurrentPage": at, "HasNext": more})})),
     "stripe": after_id("starting_after"),
     "openai": after_id("after"),
     "jira": numbered("startAt", 0, lambda rows, at, more: {"startAt": at, "maxResults": 50, "total": 8, "issues": rows}, 1),

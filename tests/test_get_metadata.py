@@ -94,6 +94,7 @@ def test_onelake_urls_name_the_workspace_as_container(app, world, lake, monkeypa
         ({"exclude": ["tmp", "*.txt", "2026/**", "r*"]}, ["2025/01/x.csv", "2025/y.csv", "a.csv"]),
         ({"exclude": "/tmp/", "wildcardFileName": "[tu].csv"}, ["2025/01/tmp/t.csv"]),
         ({"includeFolders": True, "maxDepth": 1}, ["2025", "2026", "a.csv", "b.TXT", "r[1].csv", "tmp"]),
+        ({"orderBy": "size", "top": 1, "recursive": False}, ["a.csv"]),
         ({"orderBy": "name DESC", "top": "2"}, ["2026/01/z.CSV", "2025/y.csv"]),
     ],
 )

@@ -67,6 +67,7 @@ def test_bad_bodies(app, body, status, advice):
         ({"modifiedDatetimeStart": "2026-01-01 10:00 EST"}, "time zone"),
         ({"top": "1.000"}, "plain digits"),
         ({"orderBy": "newest"}, "lastModified desc"),
+        ({"wildcardFileName": "a.csv,b.csv"}, "list"),
         ({"wildcardFileName": "*.csv, *.json"}, "list"),
         ({"storageAccount": "other.example/"}, "bare name"),
         ({"container": ""}, "container is required"),

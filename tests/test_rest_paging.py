@@ -65,6 +65,14 @@ def test_short_and_empty_pages_are_not_the_end(export, api):
     assert export.rows(api(*pages, {"items": ids(2)})) == ids(1, 2)
 
 
+def test_a_repeat_is_seen_through_fields_that_change(export, api):
+    ticks = itertools.count()
+    pages = numbered(
+        "page", 1, lambda rows, at, more: {"pages": 3, "data": [{"sku": row["id"], "at": next(ticks)} for row in rows]}
+    )
+    assert [row["sku"] for row in export.rows(api(pages))] == [row["id"] for row in ROWS]
+
+
 def test_an_unchanged_cursor_may_bring_new_records(export, api):
     pages = iter([ids(1), ids(2), ids(3)])
     server = api(lambda _: {"items": (rows := next(pages)), "scroll_id": "same" if rows != ids(3) else None})
@@ -112,6 +120,16 @@ def test_an_endless_link_needs_its_stop_flag(export, api):
         ({"items": [], "facts": ids(2)}, {}, "collectionReference"),
         ({"error": "quota"}, {}, "quota"),
         ({"data": ids(1), "errors": [{"message": "partial"}]}, {}, "partial"),
+        ({"results": [], "status": "REQUEST_DENIED"}, {}, "REQUEST_DENIED"),
+        ({"items": ids(1), "total_orders": 9}, {}, "claims 9"),
+        ({"items": ids(1), "isLastBatch": False}, {}, "$.isLastBatch"),
+        ({"items": ids(*range(100)), "meta": {"token": None}}, {}, "exactly 100"),
+        ({"result": ids(*range(100))}, {"paginationRules": {"QueryParameters.offset": "RANGE:0::100", "EndCondition:$.results": "Empty"}}, "paging rule"),
+        ({"result": ids(*range(100))}, {"paginationRules": {"AbsoluteUrl": "$.misspelt"}}, "paging rule"),
+        ({"data": {"id": 7, "tags": []}}, {}, '"$.data" or'),
+        ([{"page": 1, "pages": 3}, ids(1)], {}, '"$[1]"'),
+        ([{"results": ids(1), "next": "?x=1"}], {}, '"$[0].results"'),
+        ([{"data": [1], "has_more": True, "id": 1}], {"unrollBy": "data"}, "forEach"),
         ({"message": "later"}, {}, "no list of records"),
         ({"items": ids(1)}, {"collectionReference": "$.item"}, "no records at $.item"),
         ({"items": ids(1)}, {"collectionReference": "$.items[*].node"}, "matches none"),
@@ -130,6 +148,8 @@ def test_doubt_is_a_422_that_shows_the_setting(export, api, body, options, advic
         ({"items": ids(1), "total": 5}, {"checkTotal": "false"}, ids(1)),
         ({"items": ids(1), "next_billing_date": "2027-01-01"}, {}, ids(1)),
         ({"items": []}, {}, []),
+        ({"kind": "list"}, {"collectionReference": "items", "missingIsEmpty": True}, []),
+        ({"values": [["a", 1], ["b", 2]]}, {"collectionReference": "$.values[*]"}, [["a", 1], ["b", 2]]),
         ({"id": 1, "total": 99, "tags": ["a"]}, {}, [{"id": 1, "total": 99, "tags": ["a"]}]),
         ({"a": {"edges": [{"node": {"id": 1}}]}}, {"collectionReference": "$.a.edges[*].node"}, ids(1)),
     ],

@@ -1,6 +1,8 @@
 """Export every page of a REST API to blobs."""
 
-from typing import Any
+from typing import Any, Self
+
+from pydantic import model_validator
 
 from shared.core.run import Run
 from shared.operations.export import ExportRequest, export, save_response
@@ -8,7 +10,13 @@ from shared.sources.rest.source import RestSource
 
 
 class Request(ExportRequest, RestSource):
-    pass
+    @model_validator(mode="after")
+    def _check_binary(self) -> Self:
+        if self.is_binary and (
+            self.collection_reference or self.plans(self.first_call())[0].method not in ("auto", "none")
+        ):
+            raise ValueError("a binary sink takes one response unread, so it cannot page. Use .jsonl")
+        return self
 
 
 def run(request: Request, run: Run) -> dict[str, Any]:

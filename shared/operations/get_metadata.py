@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator
 
-from shared.core.errors import Failure, Refusal
+from shared.core.errors import Failure, Refusal, bad_request
 from shared.core.location import BlobLocation
 from shared.core.model import any_case, comma_separated
 from shared.core.run import Run
@@ -66,6 +66,8 @@ def _find(request: Request, lister: Lister) -> Item | None:
         if refusal.code == "ContainerNotFound" and may_be_missing:
             return None
         raise
+    if found is None and "*" in request.path:
+        raise bad_request("folderPath and fileName take no wildcards. Use wildcardFolderPath or wildcardFileName.")
     if found is None and not may_be_missing:
         raise Failure(
             404,

@@ -36,7 +36,7 @@ class ListingRequest(Request, Filters):
     }
 
     include_folders: Flag | None = None
-    """List folders too. Default: only when `recursive` is false and no filter is on file names or times."""
+    """List folders too. Default: only when `recursive` is false and nothing filters or orders by file names, sizes or times."""
     order_by: Annotated[str, AfterValidator(_checked_order)] | None = None
     """`path` (the default), `name`, `size` or `lastModified`, with `asc` or `desc`."""
     top: Whole | None = Field(None, ge=1, le=FOREACH_LIMIT)
@@ -61,7 +61,8 @@ class ListingRequest(Request, Filters):
         return self
 
     def scope(self, root: str) -> Scope:
-        as_adf_does = not (self.recursive or self.by_time or self.wildcard_file_name)
+        by_file_facts = Order.parse(self.order_by or "path").field in ("size", "lastModified")
+        as_adf_does = not (self.recursive or self.by_time or self.wildcard_file_name or by_file_facts)
         return Scope(self, root, as_adf_does if self.include_folders is None else self.include_folders)
 
 
@@ -74,7 +75,7 @@ def listing_reply(
 ) -> dict[str, Any]:
     order = Order.parse(request.order_by or "path")
     with contextlib.closing(batches):
-        found: Iterable[list[Item]] = _counted(run, batches)
+        found: Iterable[list[Item]] = _counted(request, run, batches)
         if request.page_size:
             return _page(request, scope, found, fields, order, request.page_size)
         if request.top:
@@ -94,10 +95,12 @@ def listing_reply(
     return _inline(items, render(items, fields, scope.root))
 
 
-def _counted(run: Run, batches: Iterable[list[Item]]) -> Iterable[list[Item]]:
+def _counted(request: ListingRequest, run: Run, batches: Iterable[list[Item]]) -> Iterable[list[Item]]:
     for batch in batches:
         run.count("itemsListed", len(batch))
         yield batch
+    if request.wildcard_folder_path and not run.progress.get("itemsListed"):
+        run.warn("Nothing matched. wildcardFolderPath is counted from the listed folder, not from the root.")
 
 
 def _room() -> int:

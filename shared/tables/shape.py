@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from shared.core.errors import Failure
 from shared.core.model import Model, comma_separated, unpacked
 
 _BATCH = 2000
@@ -103,6 +104,12 @@ class Unroller:
             for element in value or [None]:
                 yield from self._unrolled(element, keys) if keys else [element]
         elif keys and isinstance(value, dict) and keys[0] in value:
+            if len(keys) == 1 and (value.get("has_more") is True or value.get(f"{keys[0]}@odata.nextLink")):
+                raise Failure(
+                    422,
+                    "PagingNotFollowed",
+                    f"A record holds only the first page of {keys[0]}. Read it with forEach, not unrollBy.",
+                )
             yield from (value | {keys[0]: inner} for inner in self._unrolled(value[keys[0]], keys[1:]))
         else:
             yield value

@@ -20,7 +20,7 @@ def _glob_list(value: Any) -> Any:
 
 
 def _checked(glob: str) -> str:
-    if re.search(r"[,;|]\s*\*\.", re.sub(r"\{[^{}]*\}", "", glob)):
+    if re.search(r"[,;|]\s*\*\.|\.[A-Za-z]\w{1,6}\s*[,;|].*\.\w", re.sub(r"\{[^{}]*\}", "", glob)):
         raise ValueError(f"'{glob}' looks like several patterns. Give them as a list")
     alternatives(glob)
     return glob.strip()

@@ -91,13 +91,14 @@ def _stop_advice(page: Page) -> str:
     )
 
 
-def sign_of_more(page: Page, tally: Tally) -> str | None:
+def sign_of_more(page: Page, tally: Tally, by_link: bool = False) -> str | None:
     """How a page shows that more exists, with the setting that would follow it."""
     signals = page.signals
     if not signals.says_last and not (tally.total and tally.rows >= tally.total):
         if signals.link:
             return f'has a next link in {signals.link.label}. Add "pagination": "nextLink"'
-        if cursor := signals.cursor:
+        # Beside a link, an API may give the cursor of every page, the last included.
+        if (cursor := signals.cursor) and not (by_link and signals.cursor_is_weak):
             source = f'"header": "{cursor.keys[0]}"' if cursor.in_header else f'"path": "{cursor.label}"'
             return f'has a token in {cursor.label}. Add "pagination": {{"type": "cursor", {source}, "parameter": "<its name in the API\'s docs>"}}'
     if signals.more and signals.more.value:
@@ -119,7 +120,7 @@ def check_lone_page(page: Page, tally: Tally) -> None:
             422,
             "PagingUnclear",
             f"The only page holds exactly {page.length} records and says nothing about paging, so there may be more. "
-            f'If that is all, add "pagination": "none". Otherwise add a setting such as {_OFFSET_EXAMPLE}.',
+            f'If that is all, set "pagination": "none". Otherwise check your paging rule, or add one such as {_OFFSET_EXAMPLE}.',
         )
 
 

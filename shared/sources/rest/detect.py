@@ -78,6 +78,9 @@ def detect(page: Page) -> list[Plan]:
     has_more = bool(signals.more and signals.more.value)
     if signals.has_empty_pointer and not has_more:
         return plans
+    sent = next((number for method, _, number in counters_in(call) if method == "offset"), None)
+    if signals.offset and signals.offset.value not in ((0, 1) if sent is None else (sent,)):
+        return plans + _cursor_plans(call, signals.offset)  # it is the next page's offset, not an echo
     plans += [Plan(method, counter=slot, start=start, guessed=True) for method, slot, start in counters_in(call)]
     if signals.offset:
         plans += _counter_plans(call, "offset", [signals.offset.bare, "offset"], [signals.offset.value])

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import re
 from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any
@@ -29,12 +30,20 @@ class End:
 
 class Pager:
     def __init__(
-        self, api: Api, call: Call, plans: list[Plan], records: RecordsPath | None, *, check_total: bool = True
+        self,
+        api: Api,
+        call: Call,
+        plans: list[Plan],
+        records: RecordsPath | None,
+        *,
+        check_total: bool = True,
+        missing_is_empty: bool = False,
     ) -> None:
         self.api, self.call, self.records = api, call, records
         self._plans, self.plan = plans, plans[0]
         self._detects = self.plan.method == "auto"
-        self.tally = Tally(check_total)
+        self._missing_is_empty = missing_is_empty
+        self.tally = Tally(check_total, allows_extra=self.plan.method == "range")
         self.end: End | None = None
 
     def report(self) -> dict[str, Any]:
@@ -51,9 +60,10 @@ class Pager:
         while True:
             self.tally.add(page, self.plan)
             self.api.run.count("pagesRead")
-            for batch in self.records.batches(page.array) if self.records else ():
+            for batch in self.records.batches(self.api.run, page.array) if self.records else ():
                 if batch:
                     page.last = batch[-1]
+                    self._warn_of_nested_pages(batch)
                     yield batch
             following = self._second(page) if self.tally.pages == 1 else self._following(page)
             if isinstance(following, End):
@@ -152,22 +162,29 @@ class Pager:
             if tally.check_total and tally.total is not None:
                 if tally.rows == tally.total:
                     return End("total reached")
-            elif plan.method == "page" and tally.pages == page.signals.pages:
+            elif plan.method == "page" and page.signals.pages == (
+                position - 1 if page.signals.pages_is_last_number else tally.pages
+            ):
                 return End("last page number")
         return plan.counter.put(self.call, position)
 
     def finish(self, last: Page, end: End) -> None:
         plan, tally = self.plan, self.tally
         exhausted = plan.counter is not None and not last.length and not (last.signals.more and last.signals.more.value)
-        if not end.certain and not exhausted and (sign := completeness.sign_of_more(last, tally)):
+        if (
+            not end.certain
+            and not exhausted
+            and (sign := completeness.sign_of_more(last, tally, plan.method == "nextLink"))
+        ):
             if plan.method != "none" or tally.check_total:
                 way_out = '. To take this page alone, set "checkTotal" to false too' * (plan.method == "none")
                 raise completeness.unfollowed(tally, sign + way_out)
             self.api.run.warn("Only one page was read, as asked, although the source has more.")
-        if self._detects and not end.certain:
+        pointers = [probe for probe in (plan.link, *(probe for probe, _ in plan.carries)) if probe]
+        may_be_misspelt = end.reason == "stop condition" or any(probe(last) is MISSING for probe in pointers)
+        if (self._detects or may_be_misspelt) and not end.certain:
             completeness.check_lone_page(last, tally)
-        if plan.method != "range":
-            completeness.check_total(tally, plan.start if plan.method == "offset" and plan.start > 1 else 0)
+        completeness.check_total(tally, plan.start if plan.method == "offset" and plan.start > 1 else 0)
 
     def _fetch(self, call: Call) -> Page:
         what = f"Page {self.tally.pages + 1} of {urls.shown(self.call.url)}"
@@ -191,8 +208,6 @@ class Pager:
             page.length = length_of(page.array)
         if isinstance(fetched.content, bytes):
             page.digest = self.digest(page)
-            if b"@odata.nextLink" in fetched.content:
-                self._warn_of_nested_links(fetched.content)
         elif page.length and not isinstance(page.array, LongArray):
             message = f"{what} is over 6 MiB, so collectionReference must lead by plain names to one array. Change it."
             raise Failure(413, "ResponseTooLarge", message)
@@ -214,6 +229,8 @@ class Pager:
         array = self.records.locate(body)
         if isinstance(array, list):
             return array
+        if self._missing_is_empty:
+            return []
         is_later = self.tally.pages > 0
         if is_later and (any(stop.holds(page) for stop in self.plan.stops) or (array is None and self.plan.counter)):
             return []
@@ -223,24 +240,29 @@ class Pager:
         raise Failure(
             422,
             "RecordsMissing",
-            f"{what} has no records at {self.records.text} (its keys: {keys}). Check collectionReference.",
+            f"{what} has no records at {self.records.text} (its keys: {keys}). Check collectionReference. If this API leaves out an empty list, set missingIsEmpty.",
         )
 
-    def _warn_of_nested_links(self, content: bytes) -> None:
-        at = -1
-        while (at := content.find(b'@odata.nextLink"', at + 1)) >= 0:
-            if name := content[content.rfind(b'"', 0, at) + 1 : at]:
+    def _warn_of_nested_pages(self, records: list[Any]) -> None:
+        text = exact.encode(records)
+        for mark in (b'@odata.nextLink":"', b'"has_more":true', b'"hasNextPage":true'):
+            if (at := text.find(mark)) >= 0:
+                key = text[text.rfind(b'"', 0, at + 1) + 1 : text.index(b'":', at)].decode()[:100]
                 self.api.run.warn(
-                    f"The nested list {name.decode()[:100]} has pages of its own, which were not read. Use forEach to read them."
+                    f"A list inside the records has further pages ({key}), which were not read. Use forEach to read them."
                 )
 
 
 def _is_repeat(first: Page, second: Page) -> bool:
-    """Whether the server ignored our guess. Ids show it even when other fields have changed meanwhile."""
-    before, after = (
-        {exact.as_text(record["id"]) for record in page.array if isinstance(record, dict) and "id" in record}
-        for page in (first, second)
-    )
-    return bool(second.length) and (
-        first.digest == second.digest or len(before & after) * 2 > max(len(before), len(after))
-    )
+    """Whether the server ignored our guess. A field that tells rows apart shows it, even if others have changed."""
+    if not first.length or not second.length or first.digest == second.digest:
+        return bool(second.length) and bool(first.length)
+    sample = first.array[0] if isinstance(first.array[0], dict) else {}
+    for name in ["id"] if "id" in sample else [name for name, value in sample.items() if isinstance(value, str | int)]:
+        before, after = (
+            {exact.as_text(row.get(name)) for row in page.array if isinstance(row, dict)} for page in (first, second)
+        )
+        is_key = name == "id" or (len(before) == len(first.array) > 2 and not re.search("(?i)index|pos|row|rank", name))
+        if is_key and len(before & after) * 2 > max(len(before), len(after)):
+            return True
+    return False

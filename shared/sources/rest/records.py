@@ -11,6 +11,7 @@ from shared.core.model import fold
 from shared.core.run import Run
 from shared.sources.rest.document import batches_of, length_of
 from shared.sources.rest.paths import MISSING, JsonPath, parse_path, spell
+from shared.sources.rest.signals import envelope_in
 
 _USUAL = re.compile(
     r"values?|data|results?|items?|records|rows|entries|elements|content|hits|edges|nodes|list|objects|resources|docs|documents|features|entities|collection"
@@ -18,6 +19,7 @@ _USUAL = re.compile(
 _NEVER = re.compile(
     r"links?|errors?|warnings?|included|includes|facets?|aggregations|meta|metadata|paging|pagination|pageable|sort|schemas|@context"
 )
+_BAD_STATUS = re.compile(r".*error|fail(ed|ure)?|.*denied|invalid.*|over.*limit|unauthori[sz]ed")
 _IDENTITY = {"id", "key", "uuid", "guid", "slug", "@id"}
 Keys = tuple[str, ...]
 
@@ -39,16 +41,24 @@ class RecordsPath:
             return list(found.values()) if self.rest else [found]
         return found if found is None or isinstance(found, list) else MISSING
 
-    def batches(self, array: list[Any]) -> Iterator[list[Any]]:
-        matched = False
+    def batches(self, run: Run, array: list[Any]) -> Iterator[list[Any]]:
+        if not self.rest:
+            yield from batches_of(array)
+            return
+        matches = 0
         for batch in batches_of(array):
-            found = self.rest.all(batch) if self.rest else batch
-            matched |= bool(found)
-            yield _spread(found) if self.rest else batch
-        if self.rest and array and not matched and "?" not in self.rest.text:
-            raise Failure(
-                422, "RecordsMissing", f"A page has entries, but {self.text} matches none. Check collectionReference."
-            )
+            found = self.rest.all(batch)
+            matches += len(found)
+            # After a wildcard or filter each match is a record, even one that is an array.
+            yield found if re.search(r"(\*|\?.*)\]$", self.rest.text) else _spread(found)
+        if matches < length_of(array) and "?" not in self.rest.text:
+            if not matches:
+                raise Failure(
+                    422,
+                    "RecordsMissing",
+                    f"A page has entries, but {self.text} matches none. Check collectionReference.",
+                )
+            run.warn(f"Some entries have nothing at {self.text}, and so gave no row.")
 
 
 def _spread(matches: list[Any]) -> list[Any]:
@@ -67,9 +77,13 @@ def refuse_error(run: Run, body: Any, what: str) -> None:
     for key, value in body.items() if isinstance(body, dict) else ():
         name = fold(key)
         if (
-            (name in ("error", "errors") and value and str(value).lower() not in ("0", "ok", "false", "none"))
+            (
+                name in ("error", "errors", "errormessage")
+                and value
+                and str(value).lower() not in ("0", "ok", "false", "none")
+            )
             or (name in ("ok", "success") and value is False)
-            or (name == "status" and value in ("error", "fail"))
+            or (name == "status" and isinstance(value, str) and _BAD_STATUS.fullmatch(fold(value)))
             or (name in ("incompleteresults", "timedout") and value is True)
         ):
             said = run.redact(
@@ -97,6 +111,13 @@ def _is_entity(body: Any) -> bool:
 
 
 def find_records(run: Run, body: Any, is_paged: bool) -> RecordsPath:
+    if envelope := envelope_in(body):
+        inner = "$[1]" if len(body) == 2 else f"$[0]{spell(next(iter(dict(_arrays(envelope))), ()))[1:]}"
+        raise Failure(
+            422,
+            "UnclearRecords",
+            f'The response wraps its records. Add "collectionReference": "{inner}", or "$" for the whole.',
+        )
     if isinstance(body, list):
         return records_path("$")
     arrays = dict(_arrays(body)) if isinstance(body, dict) else {}
@@ -116,6 +137,8 @@ def find_records(run: Run, body: Any, is_paged: bool) -> RecordsPath:
     rivals = [keys for keys in (usual or arrays) if not arrays[keys] and keys not in candidates]
     if len(candidates) == 1 and not rivals:
         (chosen,) = candidates
+        if not is_paged and len(chosen) > 1 and _is_entity(parse_path(spell(chosen[:-1])).get(body)):
+            raise _unclear([chosen[:-1], chosen])
         if others := [spell(keys) for keys in filled if keys != chosen]:
             run.warn(f"The records were read from {spell(chosen)}. Not exported: {', '.join(others[:10])}.")
         if length_of(arrays[chosen]) == 0 or usual or filled or len(body) == 1 or is_paged:

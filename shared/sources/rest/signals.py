@@ -1,5 +1,7 @@
 """What a page says about paging, by the conventions of well-known APIs."""
 
+import contextlib
+import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -11,20 +13,21 @@ _NEXT = r"next(page|results|records|batch)?"
 _LINK = re.compile(rf"{_NEXT}(link|url|uri|href|path)?|.*nextlink|afterurl|continuationur[il]")
 _LINK_INSIDE = re.compile(r"href|url|uri|link|path")
 _CURSOR = re.compile(
-    rf"{_NEXT}|next.*(cursor|token|marker|mark|offset|key|id|start|startat|after|number|index|skip)|continuation.*|continue|scrollid|lastevaluatedkey"
+    rf"{_NEXT}|next.*(cursor|token|marker|mark|offset|key|id|start|startat|after|number|index|skip)|nextpageparams|nextrange|continuation.*|continue|scrollid|lastevaluatedkey"
 )
 _MAYBE_CURSOR = re.compile(
     r"(?!prev|before|start|first|sync|delta|csrf|xsrf|access|refresh|request|session|auth|id|current).*(cursor|token)|after|marker|bookmark|cursormark|searchafter"
 )
 _MORE = re.compile(
-    r"(has|is)?more(results|records|pages|items|data|available|itemsincollection)?(available)?|hasnext(page)?"
+    r"(has|is)?more(elements|rows|results|records|pages|items|data|available|itemsincollection)?(available)?|hasnext(page)?"
 )
 _LAST = re.compile(r"(is)?last(page)?|endofstream")
 # These can mean other things, so they may show that more exists but never end a read.
-_MAYBE_MORE = re.compile(r"(is)?truncated|exceededtransferlimit")
-_MAYBE_LAST = re.compile(r"done|eof")
+_MAYBE_MORE = re.compile(r"(is)?truncated|exceededtransferlimit|(has|is)?more.*|(has)?nextpage.*")
+_MAYBE_LAST = re.compile(r"done|eof|islast.*")
 _TOTAL = re.compile(
-    r"(wp)?total(count|results?|items?|records?|elements|size|entries|hits|rows?)?(count)?|odatacount|numfound|nbhits|recordsfiltered"
+    r"(wp)?total(?!amount|price|cost|value|sum|time|duration|bytes|tax|due|weight|tokens|revenue|sales|.*seconds|.*ms$|.*views)"
+    r"(count|size|.*count|.*s|result|item|record|row)?|odatacount|numfound|nbhits|recordsfiltered|numbermatched"
 )
 _COUNT = re.compile(r"(record|result|item|row)?s?count")
 _PAGES = re.compile(r"(wp)?totalpages?(count)?|pages|pagecount|lastpage|(num|nb|numberof)pages")
@@ -33,7 +36,11 @@ OFFSET = re.compile(r"(sysparm|result|page)?offset|skip|start(at|index|row|posit
 LIMIT = re.compile(
     r"(sysparm|page)?limit|(items|results)?perpage|(page)?size|max(results|items|records)?|top|take|count|rows|first|resultrecordcount"
 )
-_UNRELATED = re.compile(r"rate|quota|facet|aggreg|usage|stats|shards|prev|first$|last$|self")
+_UNRELATED = re.compile(
+    r"ratelimits?|quota|facets?|aggregations?|usage|stats|shards|included|includes|prev(ious)?|first|last|self"
+)
+_PAGING_PARENT = re.compile(r"meta(data)?|pag(e|es|ing|ination)|pageinfo|info|response(metadata)?|cursors?|links")
+_BOOKMARK = re.compile(r".*(sync|delta).*")  # for a later run, not for the next page
 
 
 def simple(name: str) -> str:
@@ -54,6 +61,7 @@ class Leaf(NamedTuple):
     keys: tuple[str, ...]
     value: Any
     in_header: bool = False
+    beside_list: bool = False
 
     @property
     def label(self) -> str:
@@ -61,12 +69,16 @@ class Leaf(NamedTuple):
 
     @property
     def bare(self) -> str:
-        return re.sub(r"^x-(ms-|pagination-)?", "", self.keys[-1]) if self.in_header else self.keys[-1]
+        return (
+            re.sub(r"^x-(ms-|pagination-)?", "", self.keys[-1]) if self.in_header else self.keys[-1].rpartition(":")[2]
+        )
 
 
 @dataclass
 class Signals:
     link: Leaf | None = None
+    cursor_is_weak: bool = False  # its name alone does not promise another page
+    pages_is_last_number: bool = False
     cursor: Leaf | None = None
     more: Leaf | None = None  # with True or False as its value
     says_last: bool = False
@@ -91,17 +103,43 @@ class Signals:
         )
 
 
+def envelope_in(body: Any) -> dict[str, Any] | None:
+    """Some APIs wrap their envelope in an array, as [envelope, records] or [envelope]."""
+    if not isinstance(body, list) or not 1 <= len(body) <= 2 or not isinstance(first := body[0], dict) or "id" in first:
+        return None
+    if len(body) == 2:
+        return first if isinstance(body[1], list) else None
+    return (
+        first if any(isinstance(value, list) for value in first.values()) and read_signals(first, {}).is_paged else None
+    )
+
+
 def _leaves(body: Any) -> Iterator[Leaf]:
     """Every member outside the arrays, the shallowest first."""
+    body = envelope_in(body) or body
     level: list[tuple[tuple[str, ...], Any]] = [((), body)] if isinstance(body, dict) else []
     for _ in range(6):
-        members = [((*keys, key), value) for keys, parent in level for key, value in parent.items()]
-        yield from (Leaf(*member) for member in members)
-        level = [
-            (keys, value)
-            for keys, value in members
-            if isinstance(value, dict) and not _UNRELATED.match(simple(keys[-1]))
+        members = [
+            Leaf((*keys, key), value, beside_list=has_list)
+            for keys, parent in level
+            for has_list in [any(isinstance(sibling, list) for sibling in parent.values())]
+            for key, value in parent.items()
         ]
+        yield from members
+        level = [
+            (leaf.keys, leaf.value)
+            for leaf in members
+            if isinstance(leaf.value, dict) and not _UNRELATED.fullmatch(simple(leaf.bare))
+        ]
+
+
+def _header_leaves(headers: Mapping[str, str]) -> Iterator[Leaf]:
+    for name, value in headers.items():
+        if name == "x-pagination":  # ASP.NET's custom: the envelope, as JSON
+            with contextlib.suppress(ValueError, RecursionError):
+                yield from _leaves(json.loads(value))
+        elif re.search("next|continu|total|pag|cursor|more", name):
+            yield Leaf((name,), value, in_header=True)
 
 
 def header_link(headers: Mapping[str, str]) -> str | None:
@@ -120,18 +158,19 @@ def read_signals(body: Any, headers: Mapping[str, str]) -> Signals:
     if match := re.fullmatch(r"(?!bytes).*/(\d+)", headers.get("content-range", "")):
         signals.total = int(match[1])
     weak: list[Leaf] = []
-    in_headers = [
-        Leaf((name,), value, True)
-        for name, value in headers.items()
-        if re.search("next|continu|total|page|cursor|more", name)
-    ]
-    for leaf in [*_leaves(body), *in_headers]:
+    for leaf in [*_leaves(body), *_header_leaves(headers)]:
         name = simple(leaf.bare)
-        if not _note_flag(signals, leaf, name) and not _note_pointer(signals, leaf, name, weak):
+        if name == "relation" and leaf.value == "gte":  # Elasticsearch's total is then a lower bound
+            signals.total = None
+        elif (
+            not _BOOKMARK.fullmatch(name)
+            and not _note_flag(signals, leaf, name)
+            and not _note_pointer(signals, leaf, name, weak)
+        ):
             _note_number(signals, leaf, name)
-    if not signals.has_empty_pointer:
-        signals.cursor = signals.cursor or next(filter(_is_set, weak), None)
-    signals.has_empty_pointer |= bool(weak)
+    if not signals.has_empty_pointer and not signals.cursor:
+        signals.cursor, signals.cursor_is_weak = next(filter(_is_set, weak), None), True
+    signals.has_empty_pointer |= any(re.search("cursor|after|page|marker", simple(leaf.bare)) for leaf in weak)
     return signals
 
 
@@ -147,7 +186,8 @@ def _note_flag(signals: Signals, leaf: Leaf, name: str) -> bool:
         return False
     if _MORE.fullmatch(name) or _LAST.fullmatch(name) or (name == "next" and value):
         more = value != bool(_LAST.fullmatch(name))
-        if not (signals.more and signals.more.value):
+        about_the_page = len(leaf.keys) == 1 or leaf.beside_list or _PAGING_PARENT.fullmatch(simple(leaf.keys[-2]))
+        if (more or about_the_page) and not (signals.more and signals.more.value):
             signals.more, signals.says_last = leaf._replace(value=more), not more
     elif _MAYBE_MORE.fullmatch(name) or _MAYBE_LAST.fullmatch(name):
         signals.more = signals.more or leaf._replace(value=value != bool(_MAYBE_LAST.fullmatch(name)))
@@ -193,6 +233,7 @@ def _note_number(signals: Signals, leaf: Leaf, name: str) -> None:
         return
     parent = simple(leaf.keys[-2]) if len(leaf.keys) > 1 else ""
     if _PAGES.fullmatch(name) or (parent, name) in (("pages", "total"), ("pages", "count")):
+        signals.pages_is_last_number |= name == "lastpage"
         signals.pages = number if signals.pages is None else signals.pages
     elif _TOTAL.fullmatch(name) or (parent, name) == ("total", "value"):
         signals.total = number if signals.total is None else signals.total

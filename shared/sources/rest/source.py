@@ -71,6 +71,9 @@ class Reading(Model):
     check_total: Flag = True
     """Fail when the rows differ from the total that the source claims."""
 
+    missing_is_empty: Flag = False
+    """For an API that leaves out an empty list: take a page without one as empty, not as a failure."""
+
     def plans(self, call: Call) -> list[Plan]:
         if self.pagination and self.pagination_rules:
             raise ValueError("give pagination or paginationRules, not both")
@@ -80,7 +83,9 @@ class Reading(Model):
 
     def pager(self, api: Api, call: Call) -> Pager:
         records = records_path(self.collection_reference) if self.collection_reference else None
-        return Pager(api, call, self.plans(call), records, check_total=self.check_total)
+        return Pager(
+            api, call, self.plans(call), records, check_total=self.check_total, missing_is_empty=self.missing_is_empty
+        )
 
 
 class RestSource(Reading):
