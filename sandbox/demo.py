@@ -18,6 +18,7 @@ from sandbox.directory import Directory, make_user
 from sandbox.graph import throttled
 from sandbox.processes import serve_app
 from sandbox.server import Handler, Server
+from sandbox.sharepoint import HOST, SharePoint
 from sandbox.world import World, start_world
 
 FOUR_FILES = [
@@ -89,7 +90,19 @@ def users(stage: Stage) -> None:
     stage.peek("users.csv")
 
 
-SCENES = [listing, armor, users]
+def receipts(stage: Stage) -> None:
+    sharepoint = SharePoint()
+    sharepoint.download_url = stage.serve(sharepoint.download)
+    stage.world.graph.routes += sharepoint.routes()
+    library = sharepoint.add_library(f"{HOST}/sites/Finance")
+    for path in ("User 1/taxi.pdf", "User 1/2026/hotel.pdf", "User 2/lunch #2.pdf", "User 3/2026/Q1/train.pdf"):
+        library.put(f"Receipts/{path}", f"A scan of {path}".encode())
+    request = {"url": f"https://{HOST}/sites/Finance/Shared Documents/Receipts", "sink": in_lake(folderPath="receipts")}
+    stage.call("A SharePoint folder to the lake", "CopySharePoint", request)
+    stage.call("The same again: nothing has changed", "CopySharePoint", request)
+
+
+SCENES = [listing, armor, users, receipts]
 
 
 def main() -> None:

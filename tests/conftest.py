@@ -13,6 +13,7 @@ from sandbox.azurite import start_azurite
 from sandbox.directory import Directory, make_user
 from sandbox.proxy import Proxy
 from sandbox.server import Response, Server, json_response
+from sandbox.sharepoint import HOST, SharePoint
 from sandbox.world import start_world
 from shared.local.host import Host
 from tests.support import ROOT, App, Exporter, Lake
@@ -144,3 +145,17 @@ def directory(world, graph):
     directory = Directory([make_user(n) for n in range(7)], longest_page=3)
     world.graph.routes += directory.routes()
     return directory
+
+
+@pytest.fixture
+def sharepoint(world, graph, serve):
+    sharepoint = SharePoint(longest_page=2)
+    sharepoint.downloads = serve(sharepoint.download)
+    sharepoint.download_url = sharepoint.downloads.url
+    world.graph.routes += sharepoint.routes()
+    return sharepoint
+
+
+@pytest.fixture
+def library(sharepoint):
+    return sharepoint.add_library(f"{HOST}/sites/Finance", "Shared Documents", "Dokumente")

@@ -10,7 +10,7 @@ import requests
 from shared.local.host import of_type
 from tests.support import ROOT, paths
 
-KEYED = ["GetMetadata", "ExportApi", "ExportGraph"]
+KEYED = ["GetMetadata", "ExportApi", "ExportGraph", "CrawlSharePoint", "CopySharePoint"]
 
 
 def factotum(*arguments, cwd=ROOT, env=None, **options):
@@ -72,3 +72,4 @@ def test_the_demo_runs(world):
     assert '{"name": "FileD", "folderName": "Path/To/Root/Dir2/Dir3", "type": "File"' in output
     assert '"rowsRead": 12' in output and "document_publisher_name" in output
     assert '"rowsRead": 3500' in output
+    assert '"filesCopied": 4' in output and '"filesSkipped": 4' in output

@@ -11,7 +11,13 @@ if TYPE_CHECKING:
     from shared.core.model import Request
     from shared.core.run import Run
 
-MODULES = {"GetMetadata": "get_metadata", "ExportApi": "export_api", "ExportGraph": "export_graph"}
+MODULES = {
+    "GetMetadata": "get_metadata",
+    "ExportApi": "export_api",
+    "ExportGraph": "export_graph",
+    "CrawlSharePoint": "crawl_sharepoint",
+    "CopySharePoint": "copy_sharepoint",
+}
 
 
 @dataclass(frozen=True)

@@ -36,16 +36,21 @@ class BlobWriter:
         block_size: int = BLOCK_SIZE,
     ) -> None:
         self.run, self.container, self.path = run, container, path
-        self.size = 0
         self._content_type, self._uploads, self._block_size = content_type, uploads, block_size
         self._blob = container.client.get_blob_client(path)
+        self._id_length = 32
+        self._write_id = uuid.uuid4().hex
+        self._in_flight: deque[Future[Any]] = deque()
+        self._pool = ThreadPoolExecutor(uploads)
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget what was written so far."""
+        self.size = 0
         self._buffer = bytearray()
         self._md5 = hashlib.md5(usedforsecurity=False)
         self._blocks: list[str] = []
         self._as_blocks = False
-        self._id_length = 32
-        self._in_flight: deque[Future[Any]] = deque()
-        self._pool = ThreadPoolExecutor(uploads)
 
     def __enter__(self) -> Self:
         return self
@@ -112,18 +117,23 @@ class BlobWriter:
             raise Failure(400, "BadRequest", f"{self.label} is a folder. Give the sink another fileName.")
         return blob
 
+    def publish_over(self, etag: str | None, metadata: dict[str, str]) -> None:
+        """Like `publish`, in one request less, for a caller that has just seen the blob or its absence."""
+        self.finish()
+        self.run.confirm()
+        try:
+            self._commit(etag, metadata)
+        except Refusal as refusal:
+            if refusal.their_code not in (*_CHANGED_MEANWHILE, "InvalidBlockList"):
+                raise
+            self.publish(metadata)
+
     def publish(self, metadata: dict[str, str] | None = None) -> None:
-        write_id = uuid.uuid4().hex
-        stamped = {
-            "factotum_version": "1",
-            "factotum_write": write_id,
-            "factotum_read_at": self.run.read_at.isoformat(),
-        }
         blocks_lost = False
         for _ in range(_COMMIT_ATTEMPTS):
             self.finish()
             blob = self.current()
-            if blob and blob.metadata.get("factotum_write") == write_id:
+            if blob and blob.metadata.get("factotum_write") == self._write_id:
                 return None  # our write succeeded, and its answer was lost
             if blob and self._is_newer(blob):
                 raise Failure(409, "NewerRunWon", f"A run that read its source later has already written {self.label}.")
@@ -132,7 +142,7 @@ class BlobWriter:
                 raise Restart(Failure(409, "TargetBusy", message), limit=2)
             self.run.confirm()
             try:
-                return self.commit(blob.etag if blob else None, stamped | (metadata or {}))
+                return self._commit(blob.etag if blob else None, metadata or {})
             except Refusal as refusal:
                 # Azurite refuses to put a new blob whole over another writer's uncommitted blocks.
                 self._as_blocks |= refusal.their_code == "BlobAlreadyExists"
@@ -148,7 +158,7 @@ class BlobWriter:
         # A read cannot be later than its write, whatever the writer's clock said.
         return min(datetime.fromisoformat(stamp), blob.last_modified + timedelta(seconds=1)) > self.run.read_at
 
-    def commit(self, etag: str | None, metadata: dict[str, str]) -> None:
+    def _commit(self, etag: str | None, metadata: dict[str, str]) -> None:
         """Replace the blob that has this ETag, or create it if None."""
         from azure.core import MatchConditions
         from azure.storage.blob import BlobBlock, ContentSettings
@@ -156,7 +166,12 @@ class BlobWriter:
         md5 = self._md5.copy()
         md5.update(self._buffer)
         options: dict[str, Any] = {
-            "metadata": metadata,
+            "metadata": metadata
+            | {
+                "factotum_version": "1",
+                "factotum_write": self._write_id,
+                "factotum_read_at": self.run.read_at.isoformat(),
+            },
             "content_settings": ContentSettings(self._content_type, content_md5=bytearray(md5.digest())),
             "match_condition": MatchConditions.IfNotModified if etag else MatchConditions.IfMissing,
         } | ({"etag": etag} if etag else {})

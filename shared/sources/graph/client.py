@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 
 from shared import VERSION
 from shared.core import http
-from shared.core.errors import Failure, Refusal
+from shared.core.errors import Failure, Refusal, Transient
 from shared.core.run import Run
 from shared.sources.graph.identity import GraphIdentity, graph_endpoint
 from shared.sources.rest.auth import rejected_token
@@ -62,7 +62,15 @@ def check_link(api: Api, url: str) -> None:
         )
 
 
-def explain(rejection: Rejection) -> Refusal:
+def malware() -> Failure:
+    return Failure(422, "Malware", "SharePoint has flagged it as malware. Remove it, or add it to exclude.")
+
+
+def explain(rejection: Rejection) -> Exception:
+    if "x-virus-infected" in rejection.headers or "malwareDetected" in rejection.text:
+        return malware()
+    if rejection.status == 401 and http.origin(rejection.url) != http.origin(graph_endpoint()):
+        return Transient("a download link that was refused")  # even fresh ones sometimes are
     try:
         error = json.loads(rejection.text)["error"]
         code, said = str(error["code"]), str(error.get("message"))

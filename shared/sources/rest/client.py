@@ -15,7 +15,7 @@ from shared.core.run import Run
 T = TypeVar("T")
 MAX_REDIRECTS = 5
 _REDIRECTS = (301, 302, 303, 307, 308)
-_HARMLESS_HEADERS = ("accept", "accept-encoding", "range", "user-agent")
+_HARMLESS_HEADERS = ("accept", "accept-encoding", "if-range", "range", "user-agent")
 
 
 @dataclass(frozen=True)
@@ -88,8 +88,7 @@ class Api:
         renewed = False
         for _ in range(MAX_REDIRECTS + 2):
             at_home = http.origin(call.url) == self.home
-            if at_home:
-                self.gate.wait(self.run)
+            self.gate.wait(self.run)
             # Signed after any wait, during which a token may have expired.
             signature = self.sign(rejected) if at_home else None
             signed, rejected = _signed(call, signature) if signature else self._stripped(call), None

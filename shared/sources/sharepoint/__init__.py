@@ -1,0 +1,1 @@
+"""SharePoint and OneDrive, through Graph."""
