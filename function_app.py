@@ -11,13 +11,18 @@ from shared.operations import MODULES
 
 if TYPE_CHECKING:
     from shared.core.reply import Reply
+    from shared.core.run import Run
 
 app = func.FunctionApp(http_auth_level=func.AuthLevel.FUNCTION)
 
 
-def respond(produce: "Callable[[], Reply]") -> func.HttpResponse:
+def respond(produce: "Callable[[Run], Reply]", *, keeps_deadline: bool = False) -> func.HttpResponse:
     try:
-        reply = produce()
+        from shared import dispatch
+        from shared.core.run import Run
+
+        run = Run()
+        reply = produce(run) if keeps_deadline else dispatch.answer(run, lambda: produce(run))
         status, body, headers = reply.status, reply.encode(), reply.headers
     except ImportError as error:
         logging.exception("A package is missing")
@@ -33,14 +38,52 @@ def register_operation(name: str) -> None:
     @app.function_name(name)
     @app.route(route=name, methods=["POST"])
     def operation(req: func.HttpRequest) -> func.HttpResponse:
-        def produce() -> "Reply":
+        def produce(run: "Run") -> "Reply":
             from shared import dispatch
-            from shared.core.run import Run
 
-            return dispatch.call(name, req.get_body(), Run())
+            return dispatch.call(name, req.get_body(), run, called_url=req.url)
 
-        return respond(produce)
+        return respond(produce, keeps_deadline=True)
 
 
 for operation_name in MODULES:
     register_operation(operation_name)
+
+
+# Anonymous, because a Web activity may poll without the key. The job's own token guards it.
+@app.function_name("Jobs")
+@app.route(route="Jobs/{id}", methods=["GET", "DELETE"], auth_level=func.AuthLevel.ANONYMOUS)
+def jobs(req: func.HttpRequest) -> func.HttpResponse:
+    def produce(run: "Run") -> "Reply":
+        from shared.jobs import status
+
+        return status.handle(run, req.method, req.route_params["id"], req.params, req.url)
+
+    return respond(produce)
+
+
+@app.function_name("Schedules")
+@app.route(route="Schedules", methods=["GET"])
+def schedules(req: func.HttpRequest) -> func.HttpResponse:
+    def produce(run: "Run") -> "Reply":
+        from shared.jobs import timer
+
+        return timer.overview(run)
+
+    return respond(produce)
+
+
+@app.function_name("RunJob")
+@app.queue_trigger(arg_name="message", queue_name="factotum-jobs", connection="AzureWebJobsStorage")
+def run_job(message: func.QueueMessage) -> None:
+    from shared.jobs import runner
+
+    runner.run_queued(message.get_body().decode())
+
+
+@app.function_name("Tick")
+@app.timer_trigger(arg_name="timer", schedule="0 * * * * *", use_monitor=False)
+def tick(timer: func.TimerRequest) -> None:
+    from shared.jobs.timer import tick
+
+    tick()

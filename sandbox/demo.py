@@ -63,7 +63,7 @@ class Stage:
         return response
 
 
-def in_lake(**place: str) -> dict[str, str]:
+def in_lake(**place: Any) -> dict[str, Any]:
     return {"storageAccount": ACCOUNT, "container": "demo"} | place
 
 
@@ -102,7 +102,39 @@ def receipts(stage: Stage) -> None:
     stage.call("The same again: nothing has changed", "CopySharePoint", request)
 
 
-SCENES = [listing, armor, users, receipts]
+def polled_job(stage: Stage) -> None:
+    request = {"async": True, "runId": "demo-1", "select": "id,mail", "sink": in_lake(fileName="users.parquet")}
+    response = stage.call("A long job, polled as a Web activity would", "ExportGraph", request)
+    location = response.headers["Location"]
+    while response.status_code == 202:
+        time.sleep(0.5)
+        response = requests.get(location, timeout=60)
+    print(f"\nGET {location}")
+    stage.show(response)
+
+
+def scheduled_job(stage: Stage) -> None:
+    request = in_lake(folderPath="receipts", sink=in_lake(fileName="lists/{timestamp}.txt"))
+    entry = {
+        "name": "list-receipts",
+        "schedule": "* * * * *",
+        "timeZone": "GMT Standard Time",
+        "operation": "GetMetadata",
+        "request": request,
+    }
+    (stage.world.folder / "schedules.json").write_text(json.dumps([entry]))
+    print(f"\n=== A schedule ===\nschedules.json: {json.dumps([entry])}\n\nGET {stage.url}/api/Schedules")
+    requests.post(f"{stage.url}/admin/functions/Tick", timeout=60)  # rather than wait for the next minute
+    for _ in range(120):
+        response = requests.get(f"{stage.url}/api/Schedules", timeout=60)
+        if (response.json()["schedules"][0]["lastRun"] or {}).get("state") in ("succeeded", "failed"):
+            break
+        time.sleep(0.5)
+    stage.curl_lines.append(f"curl {stage.url}/api/Schedules")
+    stage.show(response)
+
+
+SCENES = [listing, armor, users, receipts, polled_job, scheduled_job]
 
 
 def main() -> None:

@@ -46,6 +46,7 @@ class World:
             "KEY_VAULT_URL": self.vault_server.url,
             "AZURE_AUTHORITY_HOST": self.entra_server.url,
             "GRAPH_ENDPOINT": self.graph_server.url,
+            "SCHEDULES_FILE": str(self.folder / "schedules.json"),
             "ALLOWED_PRIVATE_HOSTS": "127.0.0.1",
             "RUNTIME__DLTHUB_TELEMETRY": "false",
             "DOTNET_CLI_TELEMETRY_OPTOUT": "1",
@@ -60,6 +61,7 @@ class World:
 def start_world(*, storage_in_memory: bool = True) -> Iterator[World]:
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+        (folder / "schedules.json").write_text("[]")
         tokens = Tokens()
         identity = ManagedIdentity(tokens, list(IDENTITY_ROLES))
         azurite = stack.enter_context(start_azurite(in_memory=storage_in_memory))

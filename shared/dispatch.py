@@ -1,6 +1,5 @@
 """A call from any trigger: its body in, its reply out, before the deadline."""
 
-import dataclasses
 import math
 import queue
 import threading
@@ -8,18 +7,17 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import orjson
-
 from shared import operations
 from shared.core import settings
-from shared.core.errors import Failure, bad_request
+from shared.core.errors import Failure
 from shared.core.model import fold, load_body, validate
-from shared.core.reply import Reply, failed, log
+from shared.core.reply import Reply, failed, log_run, softened
 from shared.core.run import Run, too_late
 from shared.operations.execute import execute
 
 
-def call(name: str, body: bytes, run: Run, *, timed: bool = True) -> Reply:
+def call(name: str, body: bytes, run: Run, *, called_url: str | None = None, timed: bool = True) -> Reply:
+    """Without a `called_url` there is nowhere to poll, so an async request simply runs."""
     started = time.monotonic()
     given: dict[str, Any] = {}
 
@@ -27,15 +25,24 @@ def call(name: str, body: bytes, run: Run, *, timed: bool = True) -> Reply:
         given.update(load_body(body))
         operation = operations.load(name)
         request = validate(operation.model, given)
-        if request.async_:
-            raise bad_request("async is not available. Leave it out.")
         run.run_id, run.run_time = request.run_id, request.run_time or run.run_time
+        if request.async_ and called_url:
+            from shared.jobs import record, status, submit
+
+            job = submit.submit(run, record.job_id_of(operation.name, request), operation.name, request, given)
+            return (
+                job.answer(replayed=True)
+                if job.replays
+                else status.accepted(run, job, called_url, request.fail_on_error)
+            )
+        if request.run_id and not request.dry_run:
+            from shared.jobs.runner import run_or_join
+
+            return run_or_join(operation, request, run)
         return execute(operation, request, run)
 
     reply = answer(run, work, timed=timed)
-    outcome = reply.body.get("error", {}).get("code", "ok")
-    line = {"operation": name, "runId": run.run_id, "outcome": outcome, "seconds": round(time.monotonic() - started, 3)}
-    log.info(orjson.dumps(line | run.progress).decode())
+    log_run(name, run, reply, started)
     return softened(reply) if _wants_200(given) else reply
 
 
@@ -62,10 +69,6 @@ def answer(run: Run, work: Callable[[], Reply], *, timed: bool = True) -> Reply:
         return failed(run, failure)
     finally:
         run.stop(too_late())
-
-
-def softened(reply: Reply) -> Reply:
-    return dataclasses.replace(reply, status=200) if reply.status >= 400 else reply
 
 
 def _wants_200(given: dict[str, Any]) -> bool:

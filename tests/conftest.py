@@ -1,21 +1,26 @@
 import contextlib
 import os
 import runpy
+import subprocess
 import threading
 import uuid
 from unittest import mock
 
 import pytest
+from azure.core.exceptions import ResourceNotFoundError
 from hypothesis import HealthCheck, Phase, settings
 
 from sandbox import lister
 from sandbox.azurite import start_azurite
 from sandbox.directory import Directory, make_user
+from sandbox.processes import serve_app
 from sandbox.proxy import Proxy
 from sandbox.server import Response, Server, json_response
 from sandbox.sharepoint import HOST, SharePoint
 from sandbox.world import start_world
-from shared.local.host import Host
+from shared.jobs import queue
+from shared.local.host import Host, of_type
+from shared.local.triggers import drive_queue
 from tests.support import ROOT, App, Exporter, Lake
 
 settings.register_profile(
@@ -159,3 +164,35 @@ def sharepoint(world, graph, serve):
 @pytest.fixture
 def library(sharepoint):
     return sharepoint.add_library(f"{HOST}/sites/Finance", "Shared Documents", "Dokumente")
+
+
+@pytest.fixture
+def jobs(world):
+    """Host storage with no jobs and no messages left from other tests."""
+    for delete in (queue.client().delete_queue, lambda: world.azurite.client().delete_container("factotum-jobs")):
+        with contextlib.suppress(ResourceNotFoundError):
+            delete()
+    return world.azurite.client().get_container_client("factotum-jobs")
+
+
+@pytest.fixture
+def worker(jobs):
+    """The development host's queue driver, inside this process."""
+    stop = threading.Event()
+    thread = threading.Thread(target=drive_queue, args=(of_type("queueTrigger")[0], stop), daemon=True)
+    thread.start()
+    yield
+    stop.set()
+    thread.join()
+
+
+@pytest.fixture
+def spawn(jobs):
+    """Starts `factotum serve` as a real process."""
+    with contextlib.ExitStack() as stack:
+
+        def start():
+            url, process = stack.enter_context(serve_app(os.environ, stderr=subprocess.DEVNULL))
+            return App(url), process
+
+        yield start

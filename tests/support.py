@@ -1,6 +1,7 @@
 """What the tests share besides fixtures."""
 
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from decimal import Decimal
@@ -90,3 +91,16 @@ class Exporter:
         message = self.app.fails("ExportApi", self.request(server, name, **options), status)
         assert self.lake.read(name) == b"old"
         return message
+
+
+def eventually(check, seconds=60):
+    give_up = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < give_up, "it never happened"
+        time.sleep(0.1)
+    return result
+
+
+def poll(location):
+    """The first answer that is not a 202, as a Web activity would get it."""
+    return eventually(lambda: [response] if (response := requests.get(location)).status_code != 202 else None)[0]

@@ -223,6 +223,15 @@ class Request(Model):
     fail_on_error: Flag = True
     """When false, a failure is sent with status 200."""
 
+    @property
+    def runs_once(self) -> bool:
+        """Whether doing the work twice would do harm."""
+        return False
+
+    def literal_credentials(self) -> dict[str, str]:
+        """Values typed into the request under names that suggest a credential."""
+        return {}
+
 
 def validate(model: type[M], given: Any) -> M:
     try:

@@ -1,6 +1,8 @@
 """What a caller gets back."""
 
+import dataclasses
 import logging
+import time
 import traceback
 from dataclasses import dataclass, field
 from typing import Any
@@ -40,3 +42,16 @@ def failed(run: Run, error: BaseException) -> Reply:
     if run.published:
         body["published"] = list(run.published)
     return Reply(error.status, body | {"warnings": [run.redact(warning) for warning in run.warnings]})
+
+
+def softened(reply: Reply) -> Reply:
+    """What `"failOnError": false` asks for."""
+    return dataclasses.replace(reply, status=200) if reply.status >= 400 else reply
+
+
+def log_run(operation: str, run: Run, reply: Reply, started: float) -> None:
+    """One line of JSON for each run, for Application Insights."""
+    outcome = reply.body.get("error", {}).get("code") or ("accepted" if reply.status == 202 else "ok")
+    line = {"operation": operation, "runId": run.run_id, "outcome": outcome, "status": reply.status}
+    line |= {"seconds": round(time.monotonic() - started, 3), "counts": dict(run.progress)}
+    log.log(logging.INFO if reply.status < 400 else logging.WARNING, orjson.dumps(line).decode())

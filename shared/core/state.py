@@ -172,9 +172,6 @@ class Lease:
         data = orjson.dumps({"version": FORMAT_VERSION} | value)
         self._as_holder(run or self.run, self._blob.upload_blob, data, overwrite=True, lease=self._id)
 
-    def delete(self) -> None:
-        delete(self.run, self.container, self.path, lease=self._id)
-
 
 @contextlib.contextmanager
 def locked_state(run: Run, path: str) -> Iterator[tuple[Lease, dict[str, Any]]]:

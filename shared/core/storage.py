@@ -43,15 +43,18 @@ def sdk_options() -> dict[str, Any]:
     return {"transport": RequestsTransport(session=session, session_owner=False), "retry_total": 0}
 
 
+def credential_for(connection: str) -> Any:
+    """A connection string that holds no key and no SAS signs in as the app."""
+    signs_itself = re.search(r"(?i)(AccountKey|SharedAccessSignature|UseDevelopmentStorage)\s*=", connection)
+    return None if signs_itself else credentials.AppCredential()
+
+
 @functools.lru_cache(maxsize=64)
 def service(setting: str, connection: str) -> "BlobServiceClient":
-    """A client for a connection string. One that holds no key and no SAS signs in as the app."""
     from azure.storage.blob import BlobServiceClient
 
-    signs_itself = re.search(r"(?i)(AccountKey|SharedAccessSignature|UseDevelopmentStorage)\s*=", connection)
     try:
-        credential: Any = None if signs_itself else credentials.AppCredential()
-        return BlobServiceClient.from_connection_string(connection, credential, **sdk_options())
+        return BlobServiceClient.from_connection_string(connection, credential_for(connection), **sdk_options())
     except ValueError:
         raise bad_setting(f"The setting {setting} is not a storage connection string. Copy it again.") from None
 

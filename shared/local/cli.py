@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -93,5 +94,12 @@ def _serve(port: int) -> int:
             print(
                 f"  {'|'.join(function.trigger['methods']):10} {host.url}/api/{function.trigger['route']}", flush=True
             )
+        threading.Thread(target=_start_triggers, daemon=True).start()
         host.serve_forever()
     return 0
+
+
+def _start_triggers() -> None:
+    from shared.local.triggers import start_triggers
+
+    start_triggers()

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 from typing import Any, cast
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -47,6 +48,10 @@ def _route(method: str, url: str, headers: dict[str, str], body: bytes) -> func.
     # There are no keys here, so a web page must not be able to call in.
     if parts.hostname not in ("127.0.0.1", "localhost") or "origin" in headers:
         return _problem(403, "Forbidden", "The development host serves only local programs, not browsers.")
+    for function in of_type("timerTrigger"):
+        if (method, parts.path) == ("POST", f"/admin/functions/{function.name}"):  # fires it now, as in Core Tools
+            function.call(SimpleNamespace(past_due=False))
+            return func.HttpResponse(status_code=202)
     for function in of_type("httpTrigger"):
         pattern = re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>[^/]+)", re.escape(f"/api/{function.trigger['route']}"))
         if match := re.fullmatch(f"{pattern}/?", parts.path, re.IGNORECASE):

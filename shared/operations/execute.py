@@ -23,6 +23,7 @@ def _with_restarts(operation: Operation, request: Request, run: Run) -> dict[str
     while True:
         run.read_at = now()
         try:
+            run.confirm()
             return operation.run(request, run)
         except Restart as restart:
             restarts[restart.failure.code] += 1

@@ -9,7 +9,7 @@ from shared.operations.export import ExportRequest, export, save_response
 from shared.sources.rest.source import RestSource
 
 
-class Request(ExportRequest, RestSource):
+class Request(RestSource, ExportRequest):
     @model_validator(mode="after")
     def _check_binary(self) -> Self:
         if self.is_binary and (

@@ -1,7 +1,14 @@
+import base64
+import itertools
 import json
 import os
 import subprocess
+from datetime import UTC, datetime
 
+from cronsim import CronSim
+
+from shared.jobs import queue
+from shared.jobs.timer import TICK
 from tests.support import ROOT, paths
 from tests.test_app import KEYED
 
@@ -14,7 +21,30 @@ def in_worker(calls, folder=ROOT, env=None):
 def test_microsofts_worker_finds_every_function_and_runs_a_listing(lake):
     lake.put("in/a/b.csv")
     result = in_worker([{"function": "GetMetadata", "body": lake.at("in")}])
-    assert set(result["triggers"]) == set(KEYED)
+    assert set(result["triggers"]) == {*KEYED, "Jobs", "RunJob", "Tick"}
     (reply,) = result["replies"]
     assert (reply["status"], paths(reply["body"])) == (200, ["in/a/b.csv"])
     assert reply["headers"]["content-type"].startswith("application/json")
+
+
+def test_microsofts_worker_runs_the_timer_and_the_queue(lake, tmp_path):
+    lake.put("in/a")
+    entry = {
+        "name": "worker",
+        "schedule": "* * * * *",
+        "operation": "GetMetadata",
+        "request": lake.at("in", sink=lake.file("list.txt")),
+    }
+    (tmp_path / "schedules.json").write_text(json.dumps([entry]))
+    env = os.environ | {"SCHEDULES_FILE": str(tmp_path / "schedules.json")}
+    triggers = in_worker([{"function": "Tick", "timer": {"IsPastDue": False}}], env=env)["triggers"]
+    # The worker accepts any text as a schedule.
+    first, second = itertools.islice(CronSim(triggers["Tick"]["schedule"], datetime.now(UTC)), 2)
+    assert (len(triggers["Tick"]["schedule"].split()), second - first) == (6, TICK)
+    message = queue.client(triggers["RunJob"]["queueName"]).receive_message()
+    calls = [
+        {"function": "RunJob", "message": base64.b64decode(message.content).decode()},
+        {"function": "Schedules", "method": "GET"},
+    ]
+    assert in_worker(calls, env=env)["replies"][1]["body"]["schedules"][0]["lastRun"]["state"] == "succeeded"
+    assert lake.read("list.txt") == b"a\n"

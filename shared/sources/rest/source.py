@@ -136,7 +136,6 @@ class RestSource(Reading):
         return Call(call.url, call.method, call.headers, body.encode())
 
     def literal_credentials(self) -> dict[str, str]:
-        """Values typed into the request under names that suggest a credential."""
         typed = (
             urls.query_of(self.url) | self.params | self.headers | (self.body if isinstance(self.body, dict) else {})
         )

@@ -1,0 +1,1 @@
+"""Jobs: their records, the queue that spreads them over instances, and schedules."""
