@@ -117,7 +117,8 @@ def main() -> None:
     options = parser.parse_args()
     if "rclone" in options.peers and not shutil.which("rclone"):
         raise SystemExit("Install rclone, or leave it out of --peers.")
-    sharepoint, rng = SharePoint(), random.Random(1)
+    # rclone sends its token on to the download link.
+    sharepoint, rng = SharePoint(refuses_token_on_download=False), random.Random(1)
     library = sharepoint.add_library(f"{HOST}/sites/Finance")
     for n in range(options.files):
         library.put(f"team {n // 250}/person {n // 10}/receipt {n}.pdf", rng.randbytes(4096))

@@ -5,6 +5,11 @@ from typing import Any
 from sandbox.server import Request, Response, json_response
 
 ARMORY_KEY = "not-a-real-armory-key"
+ARMOR_TABLE = """CREATE TABLE {table} (
+    ArmorId {identity}, Url varchar(2048), "Key" varchar(255) NOT NULL, AC_Display varchar(255), Category varchar(50),
+    Name varchar(255), Grants_Stealth_Disadvantage bit, Strength_Score_Required int NULL, AC_Base int,
+    AC_Add_DexMod bit, AC_Cap_DexMod int NULL, Document varchar(2048)
+)"""
 _NAMES = {
     "light": ["Quilted smock", "Reed vest", "Moth-silk coat", 'Courier\'s "lucky" jerkin'],
     "medium": ["Kettle mail", "Beetle-shell cuirass", "Rope harness, tarred", "Fjällräv hide"],

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import json
 import os
+import sqlite3
 import subprocess
 import time
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from typing import Any
 import requests
 from azure.storage.blob import ContainerClient
 
-from sandbox.armory import ARMORY_KEY, armory
+from sandbox.armory import ARMOR_TABLE, ARMORY_KEY, armory
 from sandbox.azurite import ACCOUNT
 from sandbox.directory import Directory, make_user
 from sandbox.graph import throttled
@@ -79,6 +80,12 @@ def armor(stage: Stage) -> None:
     sinks = [in_lake(fileName="armor.json"), in_lake(fileName="armor.csv")]
     stage.call("A paged API to JSON and CSV, with a key from the vault", "ExportApi", request | {"sink": sinks})
     stage.peek("armor.csv")
+    with contextlib.closing(sqlite3.connect(stage.world.folder / "dw.sqlite")) as database:
+        database.execute(ARMOR_TABLE.format(table="DndArmor", identity="INTEGER PRIMARY KEY AUTOINCREMENT"))
+        table = {"connection": "dw", "table": "DndArmor", "writeBehavior": "replace"}
+        stage.call("The same API into a staging table", "ExportApi", request | {"sink": table})
+        query = "SELECT ArmorId, Name, Category, AC_Base, AC_Cap_DexMod FROM DndArmor WHERE AC_Base > 14"
+        print(f"\n{query}", *database.execute(query), sep="\n  ")
 
 
 def users(stage: Stage) -> None:

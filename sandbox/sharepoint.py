@@ -97,6 +97,7 @@ class SharePoint:
     grants: dict[str, list[dict[str, Any]]] = field(default_factory=dict)  # by site collection
     longest_page: int = 1000
     serves_ranges: bool = True
+    refuses_token_on_download: bool = True
     units: int = 0  # resource units spent
     links: dict[str, Node] = field(default_factory=dict)  # by tempauth
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -192,7 +193,7 @@ class SharePoint:
     def download(self, request: Request) -> Response:
         """The tenant's own host. A link works once, so that only a fresh one will do."""
         node = self.links.pop(request.query.get("tempauth", ""), None)
-        if node is None or "authorization" in request.headers:
+        if node is None or (self.refuses_token_on_download and "authorization" in request.headers):
             return Response(401)
         if "malware" in node.facets:
             return Response(403, headers={"X-Virus-Infected": "true"})

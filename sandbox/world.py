@@ -47,6 +47,7 @@ class World:
             "AZURE_AUTHORITY_HOST": self.entra_server.url,
             "GRAPH_ENDPOINT": self.graph_server.url,
             "SCHEDULES_FILE": str(self.folder / "schedules.json"),
+            "SQL_CONNECTION_DW": f"sqlite:///{self.folder / 'dw.sqlite'}",
             "ALLOWED_PRIVATE_HOSTS": "127.0.0.1",
             "RUNTIME__DLTHUB_TELEMETRY": "false",
             "DOTNET_CLI_TELEMETRY_OPTOUT": "1",

@@ -2,7 +2,7 @@
 
 import sys
 
-from bootstrap import install_azurite, python_environment, run
+from bootstrap import install_azurite, install_postgres, python_environment, run
 
 if __name__ == "__main__":
     if not sys.argv[1:]:
@@ -11,4 +11,5 @@ if __name__ == "__main__":
         "benchmarks", "requirements.txt", "sandbox/requirements.txt", "benchmarks/requirements.txt"
     )
     install_azurite()
+    install_postgres()
     run(python, "-m", f"benchmarks.{sys.argv[1]}", *sys.argv[2:])

@@ -80,6 +80,54 @@ def install_azurite() -> None:
 
 def development_environment(python: str | Path = sys.executable, name: str = "dev") -> Path:
     install_azurite()
+    install_postgres()
     return python_environment(
         name, "requirements.txt", "sandbox/requirements.txt", "requirements-dev.txt", python=python
     )
+
+
+def conda_environment(name: str, *packages: str) -> Path:
+    folder = TOOLS / name
+    if not (folder / "installed").exists():
+        micromamba = shutil.which("micromamba") or sys.exit(f"Install micromamba, which fetches {name}.")
+        shutil.rmtree(folder, ignore_errors=True)
+        run(
+            micromamba,
+            "create",
+            "--yes",
+            "--quiet",
+            "--prefix",
+            folder,
+            "--override-channels",
+            "-c",
+            "conda-forge",
+            *packages,
+        )
+        (folder / "installed").touch()
+    return folder
+
+
+def apt_install(*packages: str) -> bool:
+    """False where this cannot be done without asking for a password."""
+    if not shutil.which("apt-get") or (os.geteuid() != 0 and not os.environ.get("CI")):
+        return False
+    as_root = ["env", "DEBIAN_FRONTEND=noninteractive"] if os.geteuid() == 0 else ["sudo"]
+    run(*as_root, "apt-get", "update", "-qq")
+    run(*as_root, "apt-get", "install", "-y", "-qq", *packages)
+    return True
+
+
+def install_postgres() -> None:
+    """Sets POSTGRES_BIN to a folder with the server's programs. The tests start their own cluster from it."""
+
+    def installed() -> Path | None:
+        places = [
+            *Path("/usr/lib/postgresql").glob("*/bin/initdb"),
+            *Path("C:/Program Files/PostgreSQL").glob("*/bin/initdb.exe"),
+        ]
+        return next((Path(place).resolve().parent for place in [*places, shutil.which("initdb")] if place), None)
+
+    if "POSTGRES_BIN" not in os.environ:
+        folder = installed() or (installed() if apt_install("postgresql") else None)
+        programs = "Library/bin" if os.name == "nt" else "bin"
+        os.environ["POSTGRES_BIN"] = str(folder or conda_environment("postgres", "postgresql") / programs)

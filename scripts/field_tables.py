@@ -23,7 +23,9 @@ def _table(match: re.Match[str]) -> str:
     model, *bases = map(_model, match[2].split(", less "))
     rows = ["| Field | Default | Meaning |", "|---|---|---|"]
     for name, field in model.model_fields.items():
-        if not any(name in base.model_fields for base in bases):
+        if field.description and not any(
+            name in base.model_fields and base.model_fields[name].description for base in bases
+        ):
             shown = isinstance(field.default, bool | int | str) and field.default != ""
             default = "required" if field.is_required() else f"`{json.dumps(field.default)}`" if shown else ""
             rows.append(f"| `{field.alias}` | {default} | {' '.join((field.description or '').split())} |")

@@ -7,28 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bootstrap import ROOT, TOOLS, development_environment, program, python_environment, run
-
-
-def conda_environment(name: str, *packages: str) -> Path:
-    folder = TOOLS / name
-    if not (folder / "installed").exists():
-        micromamba = shutil.which("micromamba") or sys.exit(f"Install micromamba, which fetches {' '.join(packages)}.")
-        shutil.rmtree(folder, ignore_errors=True)
-        run(
-            micromamba,
-            "create",
-            "--yes",
-            "--quiet",
-            "--prefix",
-            folder,
-            "--override-channels",
-            "-c",
-            "conda-forge",
-            *packages,
-        )
-        (folder / "installed").touch()
-    return folder
+from bootstrap import ROOT, conda_environment, development_environment, program, python_environment, run
 
 
 def python_313() -> Path:

@@ -7,12 +7,14 @@ import uuid
 from unittest import mock
 
 import pytest
+import sqlalchemy
 from azure.core.exceptions import ResourceNotFoundError
 from hypothesis import HealthCheck, Phase, settings
 
 from sandbox import lister
 from sandbox.azurite import start_azurite
 from sandbox.directory import Directory, make_user
+from sandbox.postgres import start_postgres
 from sandbox.processes import serve_app
 from sandbox.proxy import Proxy
 from sandbox.server import Response, Server, json_response
@@ -21,7 +23,8 @@ from sandbox.world import start_world
 from shared.jobs import queue
 from shared.local.host import Host, of_type
 from shared.local.triggers import drive_queue
-from tests.support import ROOT, App, Exporter, Lake
+from shared.sinks.sql.database import parse_connection
+from tests.support import ROOT, App, Exporter, Lake, Sql
 
 settings.register_profile(
     "seeded",
@@ -196,3 +199,24 @@ def spawn(jobs):
             return App(url), process
 
         yield start
+
+
+@pytest.fixture(scope="session")
+def postgres(world):
+    with start_postgres() as url:
+        yield url
+
+
+@pytest.fixture(params=["sqlite", "postgresql", *(["mssql"] if os.environ.get("TEST_SQL_SERVER") else [])])
+def db(request, world, tmp_path, monkeypatch):
+    """An empty database, or schema, behind the connection `dw`."""
+    if request.param == "sqlite":
+        url = f"sqlite:///{tmp_path / 'dw.sqlite'}"
+    else:
+        url = os.environ["TEST_SQL_SERVER"] if request.param == "mssql" else request.getfixturevalue("postgres")
+    monkeypatch.setenv("SQL_CONNECTION_DW", url)
+    database = Sql(sqlalchemy.create_engine(parse_connection(url), poolclass=sqlalchemy.NullPool))
+    if request.param != "sqlite":
+        database.schema = f"Staging{uuid.uuid4().hex}."
+        database.run(f"CREATE SCHEMA {database.schema[:-1]}")
+    return database

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import requests
+import sqlalchemy
 from azure.storage.blob import ContainerClient
 
 ROOT = Path(__file__).parent.parent
@@ -104,3 +105,32 @@ def eventually(check, seconds=60):
 def poll(location):
     """The first answer that is not a 202, as a Web activity would get it."""
     return eventually(lambda: [response] if (response := requests.get(location)).status_code != 202 else None)[0]
+
+
+@dataclass
+class Sql:
+    engine: sqlalchemy.Engine
+    schema: str = ""
+
+    @property
+    def identity(self):
+        forms = {"sqlite": "INTEGER PRIMARY KEY AUTOINCREMENT", "postgresql": "int GENERATED ALWAYS AS IDENTITY"}
+        return forms.get(self.engine.name, "int IDENTITY")
+
+    def run(self, statement):
+        with self.engine.begin() as connection:
+            result = connection.execute(sqlalchemy.text(statement.replace("{T}", f"{self.schema}Items")))
+            return [tuple(row) for row in result] if result.returns_rows else None
+
+    def rows(self, columns="*"):
+        return self.run(f"SELECT {columns} FROM {{T}} ORDER BY 1")
+
+    def reflected(self):
+        """The rows of a table that the app created, by column name."""
+        schema = self.schema[:-1].lower() if self.engine.name == "postgresql" else self.schema[:-1]
+        table = sqlalchemy.Table("Items", sqlalchemy.MetaData(), schema=schema or None, autoload_with=self.engine)
+        with self.engine.connect() as connection:
+            return [dict(zip(table.c.keys(), row, strict=True)) for row in connection.execute(table.select())]
+
+    def sink(self, behavior, **more):
+        return {"connection": "dw", "table": f"{self.schema}Items", "writeBehavior": behavior} | more

@@ -74,3 +74,4 @@ def test_the_demo_runs(world):
     assert '"rowsRead": 3500' in output
     assert '"filesCopied": 4' in output and '"filesSkipped": 4' in output
     assert "HTTP 202" in output and '"state": "succeeded"' in output
+    assert "(12, 'Furnace door', 'heavy', 18, None)" in output

@@ -13,12 +13,18 @@ MAX_DEPTH = 64
 MAX_EXPONENT = 400  # enough for any double
 _EXPONENT = re.compile(rb"(?:^|[:,\[\n])-?\d(?:\.\d+)?E[+-]\d")
 _encoder = msgspec.json.Encoder(decimal_format="number")
+_sorting_encoder = msgspec.json.Encoder(decimal_format="number", order="sorted")
 DecodeError = msgspec.DecodeError
 decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
 
 def encode(value: Any) -> bytes:
     return _without_exponents(_encoder.encode, value)
+
+
+def encode_sorted(value: Any) -> bytes:
+    """For comparing records whose keys may come in any order."""
+    return _sorting_encoder.encode(value)
 
 
 def encode_lines(values: list[Any]) -> bytes:

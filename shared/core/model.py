@@ -1,6 +1,7 @@
 """The base of every request model: it accepts what ADF really sends and says what is wrong with the rest."""
 
 import difflib
+import hashlib
 import json
 import re
 from collections.abc import Callable
@@ -189,6 +190,11 @@ class Model(BaseModel):
     def prepare(cls, given: dict[str, Any]) -> dict[str, Any]:
         """A model's chance to expand a shorthand before validation."""
         return given
+
+    def fingerprint(self, **which: Any) -> str:
+        """A hash of the fields. Defaults are left out, so that it survives a release that adds a field."""
+        fields = self.model_dump(mode="json", exclude_defaults=True, **which)
+        return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:32]
 
     def check_keys(self, kind: str, required: set[str], optional: set[str]) -> None:
         """For a model whose keys depend on its `kind`."""

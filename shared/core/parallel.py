@@ -3,6 +3,7 @@
 import heapq
 import queue
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
@@ -97,6 +98,21 @@ def explore(run: Run, first: Task[T], workers: int) -> Generator[T, None, None]:
 def ahead(run: Run, values: Iterable[T]) -> Generator[T, None, None]:
     """Produce the next values on another thread while the caller works on the last."""
     yield from _started(values, 1).read(run)
+
+
+def in_order(run: Run, streams: Iterable[Iterable[T]], width: int) -> Generator[T, None, None]:
+    """Chain streams, with up to `width` of them being produced at once."""
+    started: deque[_Channel[T]] = deque()
+    try:
+        for stream in streams:
+            started.append(_started(stream, 2))
+            if len(started) == width:
+                yield from started.popleft().read(run)
+        while started:
+            yield from started.popleft().read(run)
+    finally:
+        for channel in started:
+            channel.closed = True
 
 
 def _started(values: Iterable[T], size: int) -> _Channel[T]:

@@ -29,9 +29,8 @@ def retention() -> timedelta:
 def job_id_of(operation: str, request: Request) -> str:
     if not request.run_id:
         return uuid.uuid4().hex
-    # Without defaults, so that an id survives a release that adds a field.
-    fields = request.model_dump(mode="json", exclude={"async_", "fail_on_error"}, exclude_defaults=True)
-    return hashlib.sha256(json.dumps([operation, fields], sort_keys=True).encode()).hexdigest()[:32]
+    fields = request.fingerprint(exclude={"async_", "fail_on_error"})
+    return hashlib.sha256(f"{operation} {fields}".encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True)

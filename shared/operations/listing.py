@@ -1,7 +1,6 @@
 """The request fields and the reply that GetMetadata and CrawlSharePoint share."""
 
 import contextlib
-import hashlib
 from collections.abc import Generator, Iterable, Sequence
 from typing import Annotated, Any, ClassVar, Self
 
@@ -125,7 +124,7 @@ def _inline(items: list[Item], rendered: list[dict[str, Any]]) -> dict[str, Any]
 def _page(
     request: ListingRequest, scope: Scope, batches: Iterable[list[Item]], fields: Sequence[str], order: Order, size: int
 ) -> dict[str, Any]:
-    listing = hashlib.sha256(request.model_dump_json(exclude=_PAGE_KEYS).encode()).hexdigest()[:16]
+    listing = request.fingerprint(exclude=_PAGE_KEYS)[:16]
     after, given = read_token(request.continuation_token, listing, order) if request.continuation_token else (None, 0)
     # One more than asked for shows whether another page follows.
     wanted = max(1, min(size + 1, request.top - given)) if request.top else size + 1

@@ -38,6 +38,7 @@ class BlobWriter:
         self.run, self.container, self.path = run, container, path
         self._content_type, self._uploads, self._block_size = content_type, uploads, block_size
         self._blob = container.client.get_blob_client(path)
+        self.changes: str | None = None  # names a step of an incremental load, whose blob only that step may replace
         self._id_length = 32
         self._write_id = uuid.uuid4().hex
         self._in_flight: deque[Future[Any]] = deque()
@@ -115,6 +116,12 @@ class BlobWriter:
         blob = self.container.properties(self.run, self.path)
         if blob and is_folder_marker(blob.size, blob.metadata):
             raise Failure(400, "BadRequest", f"{self.label} is a folder. Give the sink another fileName.")
+        if blob and self.changes and blob.metadata.get("factotum_changes") != self.changes:
+            raise Failure(
+                409,
+                "EarlierOutput",
+                f"{self.label} holds earlier output, which changes must not replace. Use a new runId or runTime.",
+            )
         return blob
 
     def publish_over(self, etag: str | None, metadata: dict[str, str]) -> None:
@@ -142,7 +149,10 @@ class BlobWriter:
                 raise Restart(Failure(409, "TargetBusy", message), limit=2)
             self.run.confirm()
             try:
-                return self._commit(blob.etag if blob else None, metadata or {})
+                return self._commit(
+                    blob.etag if blob else None,
+                    (metadata or {}) | ({"factotum_changes": self.changes} if self.changes else {}),
+                )
             except Refusal as refusal:
                 # Azurite refuses to put a new blob whole over another writer's uncommitted blocks.
                 self._as_blocks |= refusal.their_code == "BlobAlreadyExists"

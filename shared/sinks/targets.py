@@ -3,12 +3,13 @@
 import re
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from shared.core.errors import bad_request
 from shared.core.location import BlobLocation, clean_path
-from shared.core.model import Flag, any_case, one_or_many
+from shared.core.model import Flag, any_case, fold, one_or_many
 from shared.core.run import Run
+from shared.sinks.sql.target import TableTarget
 
 _PLACEHOLDER = re.compile(r"\{([^{}/]*)\}")
 _TIME_FORMATS = {"yyyy": "%Y", "MM": "%m", "dd": "%d", "HH": "%H", "timestamp": "%Y%m%dT%H%M%SZ"}
@@ -123,3 +124,18 @@ class BlobTarget(BlobDestination):
 
 
 BlobTargets = Annotated[tuple[BlobTarget, ...], BeforeValidator(one_or_many), Field(max_length=10)]
+
+
+def _kind_of_sink(value: Any) -> str:
+    keys = set(map(fold, value)) if isinstance(value, dict) else set()
+    return (
+        "Table"
+        if isinstance(value, TableTarget) or keys & {"connection", "table", "tablename", "writebehavior"}
+        else "Blob"
+    )
+
+
+Sink = Annotated[
+    Annotated[BlobTarget, Tag("Blob")] | Annotated[TableTarget, Tag("Table")], Discriminator(_kind_of_sink)
+]
+Sinks = Annotated[tuple[Sink, ...], BeforeValidator(one_or_many), Field(max_length=10)]

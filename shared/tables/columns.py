@@ -13,6 +13,7 @@ from shared.tables.shape import Shape, path_keys
 from shared.tables.survey import NULL, Field, field_of
 
 Keys = tuple[str, ...]
+REMOVED = "_removed"  # marks the removals among incremental changes
 _NOTHING: dict[str, Any] = {}
 
 

@@ -1,5 +1,6 @@
 """What a dry run shows: sample rows, their columns, a table to hold them and a Copy mapping."""
 
+import re
 from typing import Any
 
 import orjson
@@ -35,7 +36,7 @@ def preview(run: Run, table: Table, table_name: str) -> dict[str, Any]:
         "columns": [
             {"name": c.name, "source": c.source, "type": c.field.kind, "sqlType": types[c.name]} for c in table.columns
         ],
-        "createTable": f"CREATE TABLE {'.'.join(map(_quoted, table_name.split('.')))} (\n{lines}\n);"
+        "createTable": f"CREATE TABLE {'.'.join(map(_quoted, re.sub(r'[][]', '', table_name).split('.')))} (\n{lines}\n);"
         if types
         else None,
         "translator": {"type": "TabularTranslator", "typeConversion": True, "mappings": mappings},

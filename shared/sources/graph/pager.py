@@ -83,7 +83,7 @@ class GraphPager(Pager):
             for key in (
                 {key for record in batch if isinstance(record, dict) for key in record} if unseen or expanded else ()
             ):
-                unseen.pop(key.lower(), None)
+                unseen.pop(key.lower().removesuffix("@delta"), None)
                 if key.lower() in expanded and any(isinstance(record.get(key), list) for record in batch):
                     run.warn(
                         f"Graph cuts expanded collections short, often at 20, so {key} may be incomplete. Read it with forEach."
@@ -94,7 +94,7 @@ class GraphPager(Pager):
                 if b'"@' in text or b"@odata." in text
                 else batch
             )
-        if unseen and self.tally.rows:
+        if unseen and self.tally.rows and "token=" not in self.call.url:  # changes need not mention a field
             run.warn(
                 f"No row carries the selected {', '.join(unseen.values())}. Check the spelling, and the permission that it needs."
             )

@@ -12,6 +12,7 @@ from shared.core.run import Run
 from shared.core.secrets import Secret, looks_like_credential, names_a_secret
 from shared.sources.rest.adf_rules import translate
 from shared.sources.rest.auth import Auth, signer
+from shared.sources.rest.children import PLACEHOLDER, Children, fill, parent_value
 from shared.sources.rest.client import Api, Call
 from shared.sources.rest.pager import Pager
 from shared.sources.rest.pagination import Pagination, PaginationSetting
@@ -155,3 +156,33 @@ class RestSource(Reading):
             signer(run, home, self.auth, _split(self.headers)[1], _split(self.params)[1]),
             Gate(self.requests_per_second),
         )
+
+
+class RestChildren(Children, Reading):
+    verbatim: ClassVar = frozenset({"params"})
+
+    url: str = Field(max_length=8000)
+    """With `{field}` for a parent's value, as in `/orders/{id}/lines`. A lone `{field}` is a link to follow."""
+    params: Annotated[dict[str, Any], BeforeValidator(unpacked)] = Field(default_factory=dict)
+    """Query parameters, which may hold `{field}` too."""
+    for_each: "RestChildren | None" = None
+    """A further level."""
+
+    @model_validator(mode="after")
+    def _check_url(self) -> Self:
+        if re.match(r"([^/?]*:)?//[^/?]*\{|\{[^{}]*\}[^?]*:/", self.url):
+            raise ValueError("a parent's value cannot be part of the host")
+        if any(map(names_a_secret, self.params.values())):
+            raise ValueError("give secret params at the top of the request. Children are sent those too")
+        self.plans(Call(f"{self.url}&{exact.as_text(self.params)}"))
+        return self
+
+    def child_pager(self, api: Api, top: Pager, parent: Any) -> Pager:
+        paging_marks = [mark[0] for rule in self.pagination_rules for mark in PLACEHOLDER.finditer(rule)]
+        link = PLACEHOLDER.fullmatch(self.url)
+        url = parent_value(parent, link[1]) if link else fill(self.url, parent, encode=True, leave=paging_marks)
+        params = {
+            name: fill(value, parent, encode=False, leave=paging_marks) if isinstance(value, str) else value
+            for name, value in self.params.items()
+        }
+        return self.pager(api, Call(urls.with_params(http.follow(top.call.url, url), params), "GET", top.call.headers))

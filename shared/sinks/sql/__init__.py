@@ -1,0 +1,1 @@
+"""A database table as a sink, through SQLAlchemy Core."""

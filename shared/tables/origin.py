@@ -1,0 +1,13 @@
+"""What sinks need to know about where their records come from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Origin:
+    source: str = ""  # a hash that tells sources apart
+    once_key: str = ""  # names this delivery: the job, or one step of an incremental load
+    is_incremental: bool = False
+    is_delta: bool = False
+    is_full_read: Callable[[], bool] = lambda: True  # known once the records have been read
