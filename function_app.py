@@ -73,6 +73,29 @@ def schedules(req: func.HttpRequest) -> func.HttpResponse:
     return respond(produce)
 
 
+@app.function_name("Health")
+@app.route(route="Health", methods=["GET"])
+def health(req: func.HttpRequest) -> func.HttpResponse:
+    def produce(run: "Run") -> "Reply":
+        from shared.health import report
+
+        return report(run)  # each check has a short deadline of its own, and a wrong deadline setting is a finding
+
+    return respond(produce, keeps_deadline=True)
+
+
+@app.function_name("OpenApi")
+@app.route(route="openapi.json", methods=["GET"])
+def openapi(req: func.HttpRequest) -> func.HttpResponse:
+    def produce(_: "Run") -> "Reply":
+        from shared.core.reply import Reply
+        from shared.openapi import document
+
+        return Reply(200, document())
+
+    return respond(produce)
+
+
 @app.function_name("RunJob")
 @app.queue_trigger(arg_name="message", queue_name="factotum-jobs", connection="AzureWebJobsStorage")
 def run_job(message: func.QueueMessage) -> None:

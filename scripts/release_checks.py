@@ -1,5 +1,9 @@
-"""The slower checks of what gets shipped, in tests/release. Arguments go to pytest."""
+"""The slower checks of what gets shipped, in tests/release, then the suite on Python 3.13.
 
+Arguments go to pytest, and skip that suite.
+"""
+
+import json
 import os
 import shutil
 import subprocess
@@ -8,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 from bootstrap import ROOT, conda_environment, development_environment, program, python_environment, run
+from dotnet_tools import dotnet_commands
 
 
 def python_313() -> Path:
@@ -30,15 +35,38 @@ def installed_copies(python: Path, folder: Path) -> dict[str, str]:
     return commands
 
 
+def deployment_package(python: Path, target_python: Path, folder: Path) -> Path:
+    """As Azure's remote build makes it: the files that .funcignore leaves, and requirements.txt installed beside them."""
+
+    def files(*options: str) -> set[str]:
+        return set(
+            subprocess.check_output(["git", "ls-files", "-z", "--cached", *options], cwd=ROOT, text=True).split("\0")
+        )
+
+    for name in files() - files("--ignored", "--exclude-from=.funcignore") - {""}:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, folder / name)
+    packages = ("--target", ".python_packages/lib/site-packages", "--requirement", "requirements.txt")
+    run(python, "-m", "uv", "--quiet", "pip", "install", "--python", target_python, *packages, cwd=folder)
+    return folder
+
+
 def main() -> None:
     run(sys.executable, ROOT / "scripts/lock.py", "--check")
-    python = development_environment()
-    worker = python_environment(
-        "worker", "requirements.txt", "tests/release/requirements-worker.txt", python=python_313()
-    )
+    python, deployed_python = development_environment(), python_313()
+    # The worker alone, so that the package must bring all that the app needs.
+    worker = python_environment("worker313", "tests/release/requirements-worker.txt", python=deployed_python)
+    bicep, adf_python = dotnet_commands(python)
     with tempfile.TemporaryDirectory() as folder:
-        tools = {"WORKER_PYTHON": str(worker)} | installed_copies(python, Path(folder))
+        tools = installed_copies(python, Path(folder)) | {
+            "WORKER_PYTHON": str(worker),
+            "DEPLOYMENT_PACKAGE": str(deployment_package(python, worker, Path(folder, "package"))),
+            "BICEP_COMMAND": json.dumps(bicep),
+            "ADF_PYTHON_COMMAND": json.dumps(adf_python),
+        }
         run(python, "-m", "pytest", "-q", "tests/release", *sys.argv[1:], env=os.environ | tools)
+    if not sys.argv[1:]:
+        run(development_environment(deployed_python, "dev313"), "-m", "pytest", "-q", "-n", "3")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import requests
 from shared.local.host import of_type
 from tests.support import ROOT, paths
 
-KEYED = ["GetMetadata", "ExportApi", "ExportGraph", "CrawlSharePoint", "CopySharePoint", "Schedules"]
+KEYED = ["GetMetadata", "ExportApi", "ExportGraph", "CrawlSharePoint", "CopySharePoint", "Schedules", "Health"]
 
 
 def factotum(*arguments, cwd=ROOT, env=None, **options):
@@ -21,7 +21,7 @@ def factotum(*arguments, cwd=ROOT, env=None, **options):
 
 def test_each_route_has_its_level():
     levels = {function.trigger["route"]: function.trigger["authLevel"].lower() for function in of_type("httpTrigger")}
-    assert levels == dict.fromkeys(KEYED, "function") | {"Jobs/{id}": "anonymous"}
+    assert levels == dict.fromkeys([*KEYED, "openapi.json"], "function") | {"Jobs/{id}": "anonymous"}
 
 
 def test_functions_register_with_no_settings_and_a_broken_library(world):

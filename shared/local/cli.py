@@ -30,9 +30,12 @@ def main() -> int:
     run.add_argument("file", help="the request as JSON, or - for standard input")
     serve = commands.add_parser("serve", help="host the app on 127.0.0.1, without keys")
     serve.add_argument("--port", type=int, default=7071)
+    commands.add_parser("doctor", help="check settings, storage, the vault, Graph, SQL and schedules")
     arguments = parser.parse_args()
     _load_local_settings(Path("local.settings.json"))
     try:
+        if arguments.command == "doctor":
+            return _doctor()
         return _run(arguments.operation, arguments.file) if arguments.command == "run" else _serve(arguments.port)
     except OSError as error:
         sys.exit(f"factotum: {error}")
@@ -82,6 +85,17 @@ def _progress(operation: str, run: Run) -> Iterator[None]:
     else:
         yield
         print(line(), file=sys.stderr)
+
+
+def _doctor() -> int:
+    from shared.health import report
+
+    reply = report(Run())
+    for finding in reply.body["checks"]:
+        print(f"{finding['status']:8} {finding['check']}: {finding['detail']}")
+        if finding["fix"]:
+            print(f"{'':8} > {finding['fix']}")
+    return 0 if reply.body["ok"] else 1
 
 
 def _serve(port: int) -> int:

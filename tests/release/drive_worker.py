@@ -65,7 +65,7 @@ async def invoke(function, call):
 
 
 async def main(folder):
-    sys.path.insert(0, folder)
+    sys.path[:0] = [folder, f"{folder}/.python_packages/lib/site-packages"]
     worker.start_threadpool_executor()
     started = await worker.worker_init_request(
         event(worker_init_request=Message(capabilities={}, function_app_directory=folder))

@@ -4,24 +4,42 @@ import json
 import os
 import subprocess
 from datetime import UTC, datetime
+from pathlib import Path
 
 from cronsim import CronSim
 
 from shared.jobs import queue
 from shared.jobs.timer import TICK
+from shared.operations import MODULES
 from tests.support import ROOT, paths
 from tests.test_app import KEYED
 
+PACKAGE = Path(os.environ["DEPLOYMENT_PACKAGE"])
+FUNCTIONS = {*KEYED, "Jobs", "OpenApi", "RunJob", "Tick"}
 
-def in_worker(calls, folder=ROOT, env=None):
-    command = [os.environ["WORKER_PYTHON"], ROOT / "tests/release/drive_worker.py", folder]
-    return json.loads(subprocess.check_output(command, input=json.dumps(calls).encode(), cwd=folder, env=env))
+
+def in_worker(calls, env=None):
+    command = [os.environ["WORKER_PYTHON"], ROOT / "tests/release/drive_worker.py", PACKAGE]
+    return json.loads(subprocess.check_output(command, input=json.dumps(calls).encode(), cwd=PACKAGE, env=env))
+
+
+def test_the_deployment_package_holds_only_the_app_and_loads_with_no_settings(world):
+    assert {path.name for path in PACKAGE.iterdir()} - {"__pycache__"} == {
+        ".python_packages", "LICENSE", "function_app.py", "host.json", "pyproject.toml", "requirements.txt",
+        "schedules.example.json", "shared",
+    }  # fmt: skip
+    calls = [{"function": name, "method": "GET"} for name in ("OpenApi", "Schedules")] + [
+        {"function": name} for name in MODULES
+    ]
+    result = in_worker(calls, env={"PYTHONPATH": os.environ["PYTHONPATH"]})
+    assert set(result["triggers"]) == FUNCTIONS
+    assert [reply["status"] for reply in result["replies"]] == [200, 200] + [400] * len(MODULES)
 
 
 def test_microsofts_worker_finds_every_function_and_runs_a_listing(lake):
     lake.put("in/a/b.csv")
     result = in_worker([{"function": "GetMetadata", "body": lake.at("in")}])
-    assert set(result["triggers"]) == {*KEYED, "Jobs", "RunJob", "Tick"}
+    assert set(result["triggers"]) == FUNCTIONS
     (reply,) = result["replies"]
     assert (reply["status"], paths(reply["body"])) == (200, ["in/a/b.csv"])
     assert reply["headers"]["content-type"].startswith("application/json")

@@ -72,6 +72,10 @@ class Database:
                 with self.engine.begin() as connection:
                     self._limit_waits(connection)
                     return work(connection)
+            except RuntimeError as error:  # mssql-python loads its native libraries on connecting
+                raise bad_setting(
+                    f"The SQL driver cannot start ({error}). On Debian it needs the package libltdl7."
+                ) from None
             except DBAPIError as error:
                 self.run.check()
                 raise self._problem(error) from None

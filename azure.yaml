@@ -1,0 +1,6 @@
+name: factotum
+services:
+  app:
+    project: .
+    language: python
+    host: function

@@ -1,0 +1,135 @@
+targetScope = 'subscription'
+
+@minLength(1)
+@maxLength(40)
+param environmentName string
+
+param location string
+
+@description('Object id of whoever deploys. They may manage secrets in a new vault.')
+param deployerId string = ''
+
+@allowed(['3.11', '3.12', '3.13'])
+param pythonVersion string = '3.13'
+
+@description('Create a storage account with a hierarchical namespace and a container named raw.')
+param createDataLake bool = true
+
+@description('Create a Data Factory with the pipelines in infra/adf.')
+param createDataFactory bool = true
+
+@description('Comma-separated resource ids of storage accounts that the app may read and write.')
+param writableAccountIds string = ''
+
+@description('Comma-separated resource ids of storage accounts that the app may only read.')
+param readableAccountIds string = ''
+
+@description('Resource id of a vault to use instead of a new one.')
+param existingVaultId string = ''
+
+param vaultUsesAccessPolicies bool = false
+
+@description('Resource id of a subnet, delegated to Microsoft.App/environments, for outbound traffic.')
+param subnetId string = ''
+
+@secure()
+@description('The connection that requests call dw.')
+param sqlConnection string = ''
+
+@description('More app settings. A deployment removes any that were set by hand.')
+param extraSettings object = {}
+
+var suffix = uniqueString(subscription().id, environmentName, location)
+var tags = { 'azd-env-name': environmentName }
+var groupName = 'rg-${environmentName}'
+var groupId = '${subscription().id}/resourceGroups/${groupName}'
+var lakeName = 'lake${suffix}'
+var vaultId = split(empty(existingVaultId) ? '${groupId}/providers/Microsoft.KeyVault/vaults/kv-${suffix}' : existingVaultId, '/')
+var vaultUrl = 'https://${last(vaultId)}${environment().suffixes.keyvaultDns}'
+
+func ids(text string) array => filter(map(split(text, ','), id => trim(id)), id => !empty(id))
+
+var lakeIds = createDataLake ? ['${groupId}/providers/Microsoft.Storage/storageAccounts/${lakeName}'] : []
+var writable = concat(lakeIds, ids(writableAccountIds))
+var accounts = concat(
+  map(writable, id => { id: split(id, '/'), canWrite: true }),
+  map(ids(readableAccountIds), id => { id: split(id, '/'), canWrite: false })
+)
+
+resource group 'Microsoft.Resources/resourceGroups@2022-09-01' = {
+  name: groupName
+  location: location
+  tags: tags
+}
+
+module data 'modules/data.bicep' = {
+  name: 'data'
+  scope: group
+  params: {
+    location: location
+    lakeName: createDataLake ? lakeName : ''
+    vaultName: empty(existingVaultId) ? last(vaultId) : ''
+    deployerId: deployerId
+  }
+}
+
+module app 'modules/app.bicep' = {
+  name: 'app'
+  scope: group
+  params: {
+    location: location
+    suffix: suffix
+    tags: tags
+    pythonVersion: pythonVersion
+    subnetId: subnetId
+    settings: union({ KEY_VAULT_URL: vaultUrl }, empty(sqlConnection) ? {} : { SQL_CONNECTION_DW: sqlConnection }, extraSettings)
+  }
+}
+
+module factory 'modules/factory.bicep' = if (createDataFactory) {
+  name: 'factory'
+  scope: group
+  params: {
+    location: location
+    name: 'adf-${suffix}'
+    appUrl: app.outputs.url
+    vaultUrl: vaultUrl
+    lakeName: empty(accounts) ? '' : last(accounts[0].id)
+  }
+}
+
+module vaultAccess 'modules/vault-access.bicep' = {
+  name: 'vault-access-${suffix}'
+  scope: resourceGroup(vaultId[2], vaultId[4])
+  dependsOn: [data]
+  params: {
+    vaultName: last(vaultId)
+    usesAccessPolicies: !empty(existingVaultId) && vaultUsesAccessPolicies
+    appId: app.outputs.id
+    appPrincipalId: app.outputs.principalId
+    factoryPrincipalId: createDataFactory ? factory.outputs.principalId : ''
+  }
+}
+
+module accountAccess 'modules/account-access.bicep' = [
+  for (account, index) in accounts: {
+    name: 'account-access-${suffix}-${index}'
+    scope: resourceGroup(account.id[2], account.id[4])
+    dependsOn: [data]
+    params: {
+      accountName: last(account.id)
+      canWrite: account.canWrite
+      // The sample pipelines copy within the first account.
+      principalIds: createDataFactory && index == 0 ? [app.outputs.principalId, factory.outputs.principalId] : [app.outputs.principalId]
+    }
+  }
+]
+
+output AZURE_RESOURCE_GROUP string = groupName
+output FACTOTUM_APP string = app.outputs.name
+output FACTOTUM_URL string = app.outputs.url
+output FACTOTUM_IDENTITY string = app.outputs.identityName
+output FACTOTUM_PRINCIPAL_ID string = app.outputs.principalId
+output FACTOTUM_VAULT string = last(vaultId)
+output FACTOTUM_LAKE string = createDataLake ? lakeName : ''
+output FACTOTUM_FACTORY string = createDataFactory ? 'adf-${suffix}' : ''

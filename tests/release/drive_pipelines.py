@@ -1,0 +1,66 @@
+"""Evaluates pipelines with Microsoft's framework, sending the requests that come out to a running app.
+
+Takes the ADF folder and the app's URL as arguments, and a JSON list of [pipeline, parameters] on standard input.
+"""
+
+import json
+import sys
+import time
+import urllib.error
+import urllib.request
+
+from data_factory_testing_framework import TestFramework, TestFrameworkType
+from data_factory_testing_framework.models import DataFactoryElement
+from data_factory_testing_framework.state import DependencyCondition, RunParameter, RunParameterType
+
+FOLDER, APP = sys.argv[1:]
+
+
+def evaluated(value):
+    if isinstance(value, DataFactoryElement):
+        return value.result
+    if isinstance(value, dict):
+        return {key: evaluated(inner) for key, inner in value.items()}
+    return [evaluated(inner) for inner in value] if isinstance(value, list) else value
+
+
+def send(url, body=None):
+    try:
+        response = urllib.request.urlopen(url, body and json.dumps(body).encode())
+    except urllib.error.HTTPError as error:
+        response = error
+    return response.status, response.headers, json.load(response)
+
+
+def perform(kind, properties):
+    """An activity's status and output, by the rules of its kind."""
+    if kind == "AzureFunctionActivity":
+        return send(f"{APP}/api/{properties['functionName']}", properties["body"])[::2]
+    if "/secrets/" in properties["url"]:
+        return 200, {"value": "the-function-key"}
+    status, headers, output = send(
+        properties["url"].replace("https://YOUR-APP.azurewebsites.net", APP), properties["body"]
+    )
+    while status == 202 and not properties["turnOffAsync"]:
+        time.sleep(0.3)
+        status, headers, output = send(headers["Location"])
+    return status, output
+
+
+def run(name, values):
+    framework = TestFramework(TestFrameworkType.DataFactory, FOLDER)
+    parameters = [RunParameter(RunParameterType.Pipeline, key, value) for key, value in values.items()]
+    parameters.append(RunParameter(RunParameterType.System, "GroupId", "group-1"))
+    history = []
+    for activity in framework.evaluate_pipeline(framework.get_pipeline_by_name(name), parameters):
+        properties = evaluated(activity.type_properties)
+        datasets = evaluated(activity.all_properties.get("inputs", []))
+        history.append({"type": activity.type, "policy": activity.policy, "input": properties, "datasets": datasets})
+        if activity.type in ("AzureFunctionActivity", "WebActivity"):
+            status, history[-1]["output"] = perform(activity.type, properties)
+            assert status == 200, "ADF would show this status and no message"
+            activity.set_result(DependencyCondition.SUCCEEDED, history[-1]["output"])
+    return history
+
+
+print(json.dumps([run(name, values) for name, values in json.load(sys.stdin)]))
