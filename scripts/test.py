@@ -2,7 +2,7 @@
 
 import sys
 
-from bootstrap import development_environment, run
+from bootstrap import development_environment, program, run
 
 if __name__ == "__main__":
     python = development_environment()
@@ -10,4 +10,5 @@ if __name__ == "__main__":
         run(python, "-m", "ruff", "check")
         run(python, "-m", "ruff", "format", "--check")
         run(python, "-m", "mypy")
+        run(program(python.parent.parent, "lint-imports"), "--no-cache")
     run(python, "-m", "pytest", *(sys.argv[1:] or ["-q", "-n", "3"]))

@@ -96,6 +96,51 @@ def test_the_walk_equals_a_plain_listing(app, simulated, seed, hierarchical, hee
     assert listed(app, request | {"maxDepth": depth, "pageSize": len(shallow) // 3 + 1}) == shallow
 
 
+NAMERS = {
+    "random": lambda rng, n: f"{rng.getrandbits(24):06x}",
+    "dated": lambda rng, n: f"log_{2020 + n // 120}-{n // 10 % 12 + 1:02}-{n % 10:02}.json",
+    "counted": lambda rng, n: f"file-{n}.csv",
+    "odd": lambda rng, n: "".join(rng.choices(SEGMENTS, k=3)),
+}
+
+
+@settings(max_examples=40)
+@given(
+    seed=st.integers(0, 2**32),
+    namer=st.sampled_from(sorted(NAMERS)),
+    hierarchical=st.booleans(),
+    heeds_start_from=st.booleans(),
+)
+def test_a_long_flat_folder_equals_a_plain_listing(app, simulated, seed, namer, hierarchical, heeds_start_from):
+    rng = random.Random(seed)
+    stems = sorted({NAMERS[namer](rng, n) for n in range(400)})
+    folders = {stem[: rng.randint(1, len(stem))] for stem in rng.sample(stems, 12)}  # they sort among the files
+    names = {f"in/{stem}" for stem in stems if not (hierarchical and stem in folders)} | {
+        f"in/{folder}/x" for folder in folders
+    }
+    server = simulated(names, hierarchical=hierarchical, heeds_start_from=heeds_start_from)
+    everything = sdk_listing(server, "in/")
+    server.handler.page_size, server.handler.uneven = rng.choice([10, 40]), random.Random(seed)
+    assert listed(app, {"folderPath": "in", "includeFolders": True}) == everything
+
+
+def test_a_long_folder_is_read_in_ranges_even_if_their_first_names_are_deleted(app, simulated):
+    names = [f"{n:04}" for n in range(3000)]
+    server = simulated(names, page_size=200)
+
+    def delete_after_reading(request, handler):
+        response = handler(request)
+        handler.names.remove("1000")
+        return response
+
+    server.fail(lambda request: request.query.get("startFrom") == "1000", delete_after_reading, times=1)
+    assert [item[0] for item in listed(app, {})] == names
+    assert (
+        len({request.query.get("startFrom") for request in server.requests if request.query["maxresults"] == "5000"})
+        > 2
+    )
+
+
 def test_empty_pages_do_not_end_the_listing(app, simulated):
     server = simulated(["a", "b"], page_size=1)
     empty = b"<EnumerationResults><Blobs/><NextMarker>OSFi</NextMarker></EnumerationResults>"

@@ -2,6 +2,7 @@ import email.utils
 import gzip
 import itertools
 import json
+import threading
 import time
 from decimal import Decimal
 
@@ -306,3 +307,18 @@ def test_recorded_bodies(export, api, path):
     for name in ("out.csv", "out.parquet", "out.xlsx"):
         export.file(server, name, checkTotal=False)
         assert export.reply["outputs"][0]["rows"] == len(expected)
+
+
+@pytest.mark.parametrize("uneven", [False, True])
+def test_numbered_pages_are_fetched_together_and_delivered_in_order(export, api, uneven):
+    rows, together = ids(*range(40)), threading.Barrier(3)
+
+    def handle(request):
+        at = int(request.query.get("offset", 0))
+        if at in (8, 12, 16):
+            together.wait(20)
+        return {"items": rows[at : at + (3 if uneven and at == 20 else 4)], "offset": at, "total": 40}
+
+    server = api(handle)
+    assert export.rows(server) == rows
+    assert uneven or len(server.requests) == 10

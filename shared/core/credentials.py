@@ -74,7 +74,10 @@ def app_token(scope: str, rejected: str | None = None) -> str:
 
 
 def _sign_in_problem(error: Exception) -> Exception:
-    text = " ".join(str(error).split())[:600]
+    text = " ".join(str(error).split())
+    for name in ("IDENTITY_HEADER", "AZURE_CLIENT_SECRET"):  # the SDK quotes the answer, which may quote these
+        text = text.replace(secret, "***") if (secret := settings.get(name)) else text
+    text = text[:600]
     # The SDK reports an outage of the identity endpoint like a missing identity.
     if settings.get("IDENTITY_ENDPOINT") or (settings.get("AZURE_CLIENT_SECRET") and "AADSTS" not in text):
         return Transient(f"no token for the app's identity; check AZURE_CLIENT_ID ({text})")

@@ -39,13 +39,16 @@ def run(request: Request, run: Run) -> dict[str, Any]:
     origin = Origin(request.fingerprint(include={"url", "params", "headers", "body", "for_each"}))
 
     def whole() -> Feed:
-        pager = request.pager(api, call)
+        pager = request.pager(api, call, request.concurrency)
         return Feed(descend(pager, request.for_each, pager.batches()), pager.report, origin)
 
     def changes(saved: dict[str, Any] | None) -> Feed:
         assert request.incremental
         window = Window(run, request.incremental, saved)
-        pager, notes = request.pager(api, window.first_call(call)), {"fullRead": saved is None, "from": window.sent}
+        pager, notes = (
+            request.pager(api, window.first_call(call), request.concurrency),
+            {"fullRead": saved is None, "from": window.sent},
+        )
         batches = descend(pager, request.for_each, window.fresh(pager.batches()))
         return Feed(batches, pager.report, origin, cursor=window.cursor, notes=lambda: {"incremental": notes})
 

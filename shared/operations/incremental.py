@@ -17,6 +17,7 @@ _INCIDENTAL: Any = dict.fromkeys(
         "reset",
         "min_rows",
         "requests_per_second",
+        "concurrency",
         "check_total",
         "client_secret",
         "client_certificate",

@@ -13,7 +13,7 @@ def refuse_other_hosts(event, arguments):
     else:
         return
     if host not in LOOPBACK:
-        raise RuntimeError(f"Tests may reach loopback only, not {host}")
+        raise OSError(f"Tests may reach loopback only, not {host}")
 
 
 sys.addaudithook(refuse_other_hosts)

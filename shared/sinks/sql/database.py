@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DBAPIError, IntegrityError, NoSuchModuleError
 
 from shared.core import credentials, settings
-from shared.core.errors import Failure, Transient, bad_setting
+from shared.core.errors import Failure, Transient, bad_request, bad_setting
 from shared.core.model import fold
 from shared.core.retry import retrying
 from shared.core.run import Run
@@ -127,7 +127,7 @@ def classify(setting: str, said: str, while_connecting: bool) -> Exception:
 def open_database(run: Run, name: str) -> Database:
     setting = settings.named("SQL_CONNECTION", name)
     if not (text := settings.get(setting)):
-        raise bad_setting(f"There is no connection '{name}'. Set {setting} to the database's connection string.")
+        raise bad_request(f"There is no connection '{name}'. Set {setting} to the database's connection string.")
     try:
         url = parse_connection(text)
         run.hide(url.password or "")

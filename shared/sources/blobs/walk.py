@@ -9,7 +9,7 @@ which holds under the sort orders of both flat and hierarchical accounts.
 """
 
 import itertools
-import re
+import threading
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator
@@ -19,6 +19,7 @@ from operator import itemgetter
 from os.path import commonprefix
 
 from shared.core.parallel import Task, explore
+from shared.sources.blobs.level import Level, Readers, Step
 from shared.sources.blobs.pages import PAGE_SIZE, Lister, Page
 from shared.sources.listing.filters import Scope
 from shared.sources.listing.items import Item, parent_prefix
@@ -26,12 +27,11 @@ from shared.sources.listing.items import Item, parent_prefix
 WORKERS = 16
 _SWEEP_PAGES = 3  # a sweep that will end within this many pages is not worth splitting
 _FAN_OUT = 8
-Step = list[Item] | Task[list[Item]]
 
 
 def walk(lister: Lister, scope: Scope) -> Generator[list[Item], None, None]:
     """Batches of everything that `scope` wants, in no order."""
-    walker = _Walker(lister, scope)
+    walker = _Walker(lister, scope, Readers(WORKERS))
     yield from explore(lister.run, Task("", partial(walker.assign, [scope.root], [], None)), WORKERS)
 
 
@@ -39,6 +39,7 @@ def walk(lister: Lister, scope: Scope) -> Generator[list[Item], None, None]:
 class _Walker:
     lister: Lister
     scope: Scope
+    readers: Readers
 
     def assign(self, folders: list[str], others: list[str], typical_size: float | None) -> Iterator[Step]:
         """Tasks for sibling folders, whose requests stay clear of the `others`."""
@@ -55,46 +56,26 @@ class _Walker:
     ) -> Iterator[Step]:
         """`taken` are subfolders that another task delivers the contents of."""
         announced: set[str] = set()
-        for page in self._level(folder):
+        lock = threading.Lock()
+
+        def handle(page: Page) -> Iterator[Step]:
             items = [blob for blob in page.blobs if blob.size is not None]
             if self.scope.include_folders:
                 markers = {blob.path for blob in page.blobs if blob.size is None and blob.path != folder}
-                new = ({prefix[:-1] for prefix in page.prefixes} | markers) - announced
-                announced |= new
+                with lock:
+                    new = ({prefix[:-1] for prefix in page.prefixes} | markers) - announced
+                    announced.update(new)
                 items += map(Item, new)
-            yield self.scope.keep(items)
             wanted = {prefix for prefix in page.prefixes if prefix not in taken and self.scope.enters(prefix)}
             others = [prefix for prefix in page.prefixes if prefix not in wanted]
             if len(page.prefixes) > PAGE_SIZE / 2:
                 # Keeps the groups from running on into the pages before and after.
                 others += [page.prefixes[0][:-1], page.prefixes[-1][:-1]]
             yield from self.assign(list(wanted), others, typical_size)
+            yield self.scope.keep(items)
 
-    def _level(self, folder: str) -> Iterator[Page]:
-        """One level of a folder, less the stretches that paging has ruled out."""
-        if not self.scope.enters(folder):
-            return
-        after = self.scope.after or ""
-        start = _comparable(folder, after) if after.startswith(folder) else folder
-        # "a/" comes after "a-b" by path, but before it on a hierarchical account.
-        early = {
-            start[: at.start()] + "/" for at in re.finditer(r"[^/-\U0010ffff]", start) if at.start() >= len(folder)
-        }
-        found = {
-            prefix
-            for prefix in early
-            for page in itertools.islice(
-                _with_entries(self.lister.pages(folder, one_level=True, start=prefix[:-1], size=1)), 1
-            )
-            if prefix in page.prefixes
-        }
-        if found:
-            yield Page([], sorted(found), "")
-        for page in self.lister.pages(folder, one_level=True, start=start if start != folder else ""):
-            yield Page(page.blobs, [prefix for prefix in page.prefixes if prefix not in found], page.marker)
-            names = [blob.path for blob in page.blobs[-1:]] + page.prefixes[-1:]
-            if self.scope.before and any(_comparable(folder, name) > self.scope.before for name in names):
-                return
+        if self.scope.enters(folder):
+            yield from Level(self.lister, self.scope, self.readers, folder, handle).read()
 
     def _sweep(self, folders: list[str]) -> Iterator[Step]:
         folders = [folder for folder in folders if self.scope.enters(folder)]
@@ -163,11 +144,6 @@ def _lineage(folder: str, tops: list[str]) -> Iterator[str]:
     for _ in range(folder.count("/") - levels + 1):
         yield folder
         folder = parent_prefix(folder[:-1])
-
-
-def _comparable(folder: str, path: str) -> str:
-    """The start of a path that sorts the same for us and for the service, which compares UTF-16 units."""
-    return folder + re.split(r"[/\ud800-\U0010ffff]", path[len(folder) :])[0]
 
 
 def _groups(folders: list[str], others: list[str], most: float) -> Iterator[list[str]]:

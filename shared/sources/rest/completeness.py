@@ -31,6 +31,7 @@ class Tally:
     total: int | None = None  # as last claimed
     lowest_total: int | None = None
     highest_total: int = 0
+    has_shifted: bool = False
     _count_is_total: bool = False
     _digests: set[bytes] = field(default_factory=set)
     _empty_calls: list[int] = field(default_factory=list)
@@ -60,6 +61,7 @@ class Tally:
                 "it fell again on a second read. Run it when the source is quieter, or page by cursor."
             )
             raise Restart(Failure(422, "TotalShrank", message), limit=1)
+        self.has_shifted |= by_position and self.total is not None and total > self.total
         self.total, self.highest_total = total, max(total, self.highest_total)
         self.lowest_total = total if self.lowest_total is None else min(total, self.lowest_total)
 

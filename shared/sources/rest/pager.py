@@ -1,10 +1,12 @@
 """Reads an API page by page, until a plan says that it has ended and the checks agree."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
 import re
-from collections.abc import Generator
+import sys
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +20,7 @@ from shared.sources.rest.detect import detect
 from shared.sources.rest.document import Download, LongArray, download, length_of, parse
 from shared.sources.rest.paths import MISSING
 from shared.sources.rest.plan import Page, Plan, is_absent
+from shared.sources.rest.prefetch import Prefetcher
 from shared.sources.rest.records import RecordsPath, find_records, refuse_error
 from shared.sources.rest.signals import read_signals
 
@@ -38,11 +41,13 @@ class Pager:
         *,
         check_total: bool = True,
         missing_is_empty: bool = False,
+        concurrency: int = 1,
     ) -> None:
         self.api, self.call, self.records = api, call, records
         self._plans, self.plan = plans, plans[0]
         self._detects = self.plan.method == "auto"
         self._missing_is_empty = missing_is_empty
+        self._prefetcher = Prefetcher(lambda call, number: self.download(call, self._what(number)), concurrency)
         self.tally = Tally(check_total, allows_extra=self.plan.method == "range")
         self.end: End | None = None
 
@@ -56,6 +61,10 @@ class Pager:
         }
 
     def batches(self) -> Generator[list[Any], None, None]:
+        with contextlib.closing(self._prefetcher):
+            yield from self._batches()
+
+    def _batches(self) -> Iterator[list[Any]]:
         page = self._fetch(self._first_call())
         while True:
             self.tally.add(page, self.plan)
@@ -113,7 +122,23 @@ class Pager:
 
     def _following(self, page: Page) -> Page | End:
         call = self._next(page)
-        return call if isinstance(call, End) else self._fetch(call)
+        return call if isinstance(call, End) else self._fetch(call, self._expected(page))
+
+    def _expected(self, page: Page) -> Iterator[Call]:
+        """The calls after the next one, if the total is known and pages stay as full as this one."""
+        plan, tally = self.plan, self.tally
+        if not plan.counter or plan.method == "range" or plan.start > 1 or not page.length:
+            return
+        pages_left = (
+            -((tally.rows - tally.total) // page.length) if tally.total else (page.signals.pages or 0) - tally.pages
+        )
+        for ahead in range(1, min(pages_left, (plan.max_requests or sys.maxsize) - tally.pages)):
+            position = plan.start + (
+                tally.rows + ahead * page.length if plan.method == "offset" else tally.pages + ahead
+            )
+            if plan.end is not None and position > plan.end:
+                return
+            yield plan.counter.put(self.call, position)
 
     def _next(self, page: Page) -> Call | End:
         plan = self.plan
@@ -184,11 +209,18 @@ class Pager:
         may_be_misspelt = end.reason == "stop condition" or any(probe(last) is MISSING for probe in pointers)
         if (self._detects or may_be_misspelt) and not end.certain:
             completeness.check_lone_page(last, tally)
+        if tally.has_shifted:
+            self.api.run.warn(
+                "The total grew between numbered pages, so a row may appear twice, and the newest may wait for the next run."
+            )
         completeness.check_total(tally, plan.start if plan.method == "offset" and plan.start > 1 else 0)
 
-    def _fetch(self, call: Call) -> Page:
-        what = f"Page {self.tally.pages + 1} of {urls.shown(self.call.url)}"
-        return self._page(call, self.download(call, what), what)
+    def _what(self, number: int) -> str:
+        return f"Page {number} of {urls.shown(self.call.url)}"
+
+    def _fetch(self, call: Call, expected: Iterable[Call] = ()) -> Page:
+        number = self.tally.pages + 1
+        return self._page(call, self._prefetcher.get(call, number, expected), self._what(number))
 
     def download(self, call: Call, what: str) -> Download:
         return self.api.fetch(call, what, download)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from shared.core import exact, http, urls
-from shared.core.model import Flag, Model, any_case, unpacked, validate
+from shared.core.model import Flag, Model, Whole, any_case, unpacked, validate
 from shared.core.pacing import Gate
 from shared.core.run import Run
 from shared.core.secrets import Secret, looks_like_credential, names_a_secret
@@ -82,10 +82,16 @@ class Reading(Model):
             return [translate(self.pagination_rules, call)]
         return (self.pagination or Pagination()).plans(call)
 
-    def pager(self, api: Api, call: Call) -> Pager:
+    def pager(self, api: Api, call: Call, concurrency: int = 1) -> Pager:
         records = records_path(self.collection_reference) if self.collection_reference else None
         return Pager(
-            api, call, self.plans(call), records, check_total=self.check_total, missing_is_empty=self.missing_is_empty
+            api,
+            call,
+            self.plans(call),
+            records,
+            check_total=self.check_total,
+            missing_is_empty=self.missing_is_empty,
+            concurrency=concurrency,
         )
 
 
@@ -111,6 +117,8 @@ class RestSource(Reading):
     """For POST. Text is sent as it is, and anything else as JSON."""
     auth: Auth | None = None
     """How to sign in, if a header or parameter from a secret is not enough."""
+    concurrency: Whole = Field(8, ge=1, le=16)
+    """How many pages to fetch at once, under offset or page paging with a known total."""
     requests_per_second: float | None = Field(None, ge=0.001, le=10_000)
     """The most requests to send in a second."""
 

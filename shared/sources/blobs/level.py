@@ -1,0 +1,143 @@
+"""One level of one folder. A long one is split into ranges of names with `startFrom`, as its names are learnt.
+
+A range ends where it meets the names that the next range begins with. So the service's own order decides who delivers
+a blob, whichever order that is, and a service that ignores `startFrom` is simply read from end to end.
+"""
+
+import contextlib
+import itertools
+import re
+import threading
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from os.path import commonprefix
+
+from shared.core.errors import Failure, Restart
+from shared.core.parallel import Task
+from shared.sources.blobs.pages import Lister, Page
+from shared.sources.listing.filters import Scope
+from shared.sources.listing.items import Item
+
+Step = list[Item] | Task[list[Item]]
+Fence = list[str]  # the first names of a range; several, in case some are deleted meanwhile
+_FENCE_NAMES = 50
+_MOST_CUTS = 16
+_PLAIN = "\ud7ff"  # above this, UTF-16 and Python sort differently
+
+
+@dataclass
+class Readers:
+    """Counts the ranges under way in a whole walk. Splitting costs requests, so it stops once all workers are busy."""
+
+    most: int
+    _active: set[object] = field(default_factory=set)
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        self._active.add(token := object())
+        try:
+            yield
+        finally:
+            self._active.discard(token)
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._active) < self.most // 2
+
+
+@dataclass
+class Level:
+    lister: Lister
+    scope: Scope
+    readers: Readers
+    folder: str
+    handle: Callable[[Page], Iterator[Step]]  # sees each blob and each subfolder once
+    _seen: set[str] = field(default_factory=set)  # subfolders that another request may return too
+    _is_split: bool = False
+    _ignores_start: bool = False
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def read(self) -> Iterator[Step]:
+        """All of it, less the stretches that paging has ruled out."""
+        after = self.scope.after or ""
+        start = self._comparable(after) if after.startswith(self.folder) else self.folder
+        # "a/" comes after "a-b" by path, but before it on a hierarchical account.
+        for low in re.finditer(r"[\0-.]", start[len(self.folder) :]):
+            name = start[: len(self.folder) + low.start()]
+            pages = self.lister.pages(self.folder, one_level=True, start=name, size=1)
+            if f"{name}/" in next((page.prefixes for page in pages if page.blobs or page.prefixes), []):
+                self._seen.add(f"{name}/")
+                yield from self.handle(Page([], [f"{name}/"], ""))
+        yield from self._range(start if start != self.folder else "", None)
+
+    def _comparable(self, path: str) -> str:
+        """The start of a path that sorts the same for us and for the service."""
+        return self.folder + re.split(r"[/\ud800-\U0010ffff]", path[len(self.folder) :])[0]
+
+    def _range(self, start: str, fence: Fence | None) -> Iterator[Step]:
+        with self.readers.reading():
+            for page in self.lister.pages(self.folder, one_level=True, start=start):
+                names, ends = [blob.path for blob in page.blobs], set(fence or ())
+                end = None if ends.isdisjoint(names) else next(at for at, name in enumerate(names) if name in ends)
+                if end is None and page.marker and (cuts := self._cuts(names, fence)):
+                    self._is_split = True
+                    for cut, following in itertools.pairwise([*cuts, fence]):
+                        assert cut
+                        yield Task(cut[0], partial(self._range, cut[0], following))
+                    fence = cuts[0]
+                yield from self.handle(Page(page.blobs[:end], self._unseen(page.prefixes), page.marker))
+                before = self.scope.before
+                if end is not None or (
+                    before and any(self._comparable(name) > before for name in names[-1:] + page.prefixes[-1:])
+                ):
+                    return
+        if fence:
+            message = f"The files in '{self.folder}' kept being deleted while they were listed. Repeat the call."
+            raise Restart(Failure(502, "SourceChanged", message), limit=2)
+
+    def _unseen(self, prefixes: list[str]) -> list[str]:
+        with self._lock:
+            new = [prefix for prefix in prefixes if prefix not in self._seen]
+            if self._is_split:
+                self._seen.update(new)
+            return new
+
+    def _cuts(self, names: list[str], fence: Fence | None) -> list[Fence]:
+        """Where to cut what remains of a range, judged by the page just read."""
+        is_paging = self.scope.after or self.scope.before
+        if self._ignores_start or is_paging or len(names) < 2 or not self.readers.has_room or names != sorted(names):
+            return []
+        last = names[-1]
+        # The names on this page first differ here, so cuts further right would make ranges shorter than a page.
+        deepest = min(len(commonprefix(names)), len(last) - 1)
+        shallowest = len(commonprefix([last, fence[0]])) if fence else len(self.folder)
+        if not self._beyond(last, deepest, 1, fence):
+            return []
+        # The leftmost character that still varies within the range gives the most even cuts.
+        places = range(shallowest, deepest)
+        place = shallowest + bisect_left(places, True, key=lambda place: bool(self._beyond(last, place, 1, fence)))
+        stride = max(1, ord(last[place]) - ord(names[0][place])) if place < len(names[0]) else 1
+        cuts: list[Fence] = []
+        while len(cuts) < _MOST_CUTS and (cut := self._beyond(cuts[-1][0] if cuts else last, place, stride, fence)):
+            cuts.append(cut)
+        return cuts
+
+    def _beyond(self, name: str, place: int, stride: int, fence: Fence | None) -> Fence:
+        """The first names that differ from `name` by this place, if they lie before the fence."""
+        if place >= len(name) or (code := ord(name[place]) + stride) > ord(_PLAIN):
+            return []
+        start = name[:place] + chr(code + (code == ord("/")))
+        page = self.lister.page(self.folder, one_level=True, start=start, size=_FENCE_NAMES, marker="")
+        found = [blob.path for blob in page.blobs]
+        if found and _surely_before(found[0], start):
+            self._ignores_start = True
+        is_inside = found and _surely_before(name, found[0]) and (not fence or _surely_before(found[0], fence[0]))
+        return found if is_inside and not self._ignores_start else []
+
+
+def _surely_before(one: str, other: str) -> bool:
+    """Under both of the service's sort orders."""
+    at = len(commonprefix([one, other]))
+    return one < other and "/" not in (one[at : at + 1], other[at]) and one[at : at + 1] <= _PLAIN

@@ -1,0 +1,209 @@
+"""Fails each outbound request of each operation in turn, in each way. FAULT_SWEEP=all runs every case."""
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import logging
+import os
+import random
+import sqlite3
+import time
+import uuid
+
+import pytest
+from azure.core.exceptions import HttpResponseError
+from azure.storage.blob import BlobLeaseClient
+
+from sandbox.entra import Registration
+from sandbox.proxy import Proxy
+from sandbox.server import RESET, Response
+from sandbox.sharepoint import HOST
+from shared.core import credentials, secrets
+from tests.paging_styles import STYLES
+from tests.support import Lake
+
+MARKER = "s3cret-marker"
+FOLDER = f"https://{HOST}/sites/Finance/Dokumente"
+
+
+def cut(request, handler):
+    response = handler(request)
+    return dataclasses.replace(response, cut_at=len(response.body) // 2) if response.body else RESET
+
+
+WAYS = {
+    "reset": lambda *_: RESET,
+    "cut body": cut,
+    "500": lambda *_: Response(500),
+    "429": lambda *_: Response(429, headers={"Retry-After": "0"}),
+    "expired token": lambda request, _: Response(401, f"expired: {request.target} {request.headers}".encode()),
+    "hang": lambda *_: time.sleep(1.5) or RESET,
+    "lost answer": lambda request, handler: handler(request) and RESET,
+}
+
+
+class Scene:
+    """One operation in the sandbox, signed in by token everywhere, with an earlier output in place."""
+
+    def __init__(self, operation, app, world, azurite, serve, api, secret, directory, sharepoint, library, database):
+        self.operation, self.app, self.world, self.library, self.database = operation, app, world, library, database
+        self.service = azurite.client()
+        self.lake = Lake(self.service.create_container(f"c{uuid.uuid4().hex}"))
+        self.lake.put("in/a", "in/d/b")
+        self.storage, source = serve(Proxy(azurite.blob_url), tls=True), api(STYLES["django"])
+        self.servers = [
+            self.storage,
+            world.identity_server,
+            world.vault_server,
+            world.entra_server,
+            world.graph_server,
+            sharepoint.downloads,
+            source,
+        ]
+        directory.users[4:] = []
+        registration = world.entra.register(Registration(["User.Read.All"], f"{MARKER}-1")) | {
+            "clientSecret": secret(f"{MARKER}-1")
+        }
+        to_file = {"sink": self.lake.file("out/rows.csv", firstRowAsHeader=False)}
+        names = {"itemFields": "path", "sink": self.lake.file("out/list.txt")}
+        self.request = {
+            "GetMetadata": self.lake.at("in") | names,
+            "ExportApi": {
+                "url": f"{source.url}/items",
+                "params": {"k": secret(f"{MARKER}-2")},
+                "sink": [to_file["sink"], {"connection": "dw", "table": "t", "writeBehavior": "append"}],
+            },
+            "ExportGraph": registration | to_file,
+            "CrawlSharePoint": {"url": FOLDER} | names,
+            "CopySharePoint": {"url": FOLDER, "sink": self.lake.at("out"), "deleteMissing": True},
+        }[operation]
+
+    def reset(self):
+        if self.operation == "CopySharePoint":
+            for path in ("a", "gone"):
+                self.library.put(path, b"old")
+            self.library.put("d/b", b"old")
+            self.app.ok(self.operation, self.request)
+            self.library.remove("gone")
+        else:
+            self.lake.put("out/rows.csv", "out/list.txt", data=b"old")
+        self.library.put("a", b"new"), self.library.put("d/b", b"new")
+        self.sql("CREATE TABLE IF NOT EXISTS t (n int)"), self.sql("DELETE FROM t")
+        # Only the export runs as a job: the others would sweep the same job requests again.
+        self.run_id = {"runId": uuid.uuid4().hex} if self.operation == "ExportApi" else {}
+        for cache in (credentials._slot, credentials._credential):  # as in a new process, so that sign-in is swept too
+            cache.cache_clear()
+        secrets._cache.clear()
+        for server in self.servers:
+            server.requests.clear()
+
+    def sql(self, statement):
+        with contextlib.closing(sqlite3.connect(self.database)) as connection, connection:
+            return connection.execute(statement).fetchall()
+
+    def call(self):
+        return self.app.post(self.operation, self.request | self.run_id)
+
+    def outputs(self):
+        blobs = {
+            name: sorted(self.lake.read(name).splitlines()) for name in self.lake.names() if name.startswith("out/")
+        }
+        return blobs | {"table": self.sql("SELECT n FROM t")}
+
+    def own_blobs(self):
+        """Those that the last call wrote in the host storage."""
+        paths = {
+            request.path
+            for request in self.storage.requests
+            if request.method == "PUT" and "/factotum-" in request.path
+        }
+        return [self.service.get_blob_client(*path.split("/", 3)[2:]) for path in paths if path.count("/") > 2]
+
+    def let_leases_lapse(self):
+        for blob in self.own_blobs():
+            with contextlib.suppress(HttpResponseError):
+                BlobLeaseClient(blob).break_lease(0)
+
+    def leaks(self, *texts):
+        stored = [str(blob.metadata) for blob in self.lake.client.list_blobs(include=["metadata"])]
+        stored += [blob.download_blob().readall().decode() for blob in self.own_blobs() if blob.exists()]
+        with contextlib.suppress(sqlite3.OperationalError):
+            stored.append(str(self.sql("SELECT * FROM factotum_ledger")))
+        links = [
+            request.query["tempauth"]
+            for server in self.servers
+            for request in server.requests
+            if "tempauth" in request.query
+        ]
+        tokens = [token.rpartition(".")[2] for token in self.world.tokens.issued[-50:]]
+        everything = "".join([*texts, *stored])
+        return [value for value in (MARKER, self.world.identity.header, *links, *tokens) if value in everything]
+
+
+@pytest.fixture(params=["GetMetadata", "ExportApi", "ExportGraph", "CrawlSharePoint", "CopySharePoint"])
+def scene(
+    request, app, world, oauth_azurite, serve, api, secret, directory, sharepoint, library, tmp_path, monkeypatch
+):
+    scene = Scene(
+        request.param, app, world, oauth_azurite, serve, api, secret, directory, sharepoint, library, tmp_path / "dw"
+    )
+    for setting in ("STORAGE_CONNECTION_LAKE1", "AzureWebJobsStorage"):
+        monkeypatch.setenv(setting, f"BlobEndpoint={scene.storage.url}/lake1")
+    monkeypatch.setenv("SQL_CONNECTION_DW", f"sqlite:///{scene.database}")
+    yield scene
+    for server in scene.servers:
+        server.faults.clear()
+
+
+def test_every_fault_ends_in_the_clean_result_or_leaves_the_old_one(scene, monkeypatch, caplog):
+    caplog.set_level(logging.DEBUG)
+    for _ in range(2):  # the first also creates containers and meets the vault's challenge
+        scene.reset()
+        old = scene.outputs()
+        clean_reply = scene.call().json()
+    targets = [(server, number) for server in scene.servers for number in range(len(server.requests))]
+    clean = scene.outputs()
+    assert clean_reply["ok"] and clean != old
+    # With one try, the fault ends the run. With more, the run must recover from it.
+    cases = list(itertools.product(targets, ("1", "3")))
+    tally = {"requests": len(targets), "green": 0, "red": 0}
+    for way, fault in WAYS.items():
+        chosen = cases if os.environ.get("FAULT_SWEEP") == "all" else random.Random(way).sample(cases, 2)
+        for (server, number), attempts in chosen:
+            scene.reset()
+            caplog.clear()
+            turns = itertools.count()
+            server.fail(lambda _, turns=turns, number=number: next(turns) == number, fault)
+            with monkeypatch.context() as patch:
+                patch.setenv("RETRY_ATTEMPTS", attempts)
+                patch.setenv("HTTP_TIMEOUT_SECONDS", "1" if way == "hang" else "60")
+                response = scene.call()
+            server.faults.clear()
+            sent = list(server.requests)[number : number + 1]
+            case = (way, attempts, [(request.method, request.target[:90]) for request in sent], response.text)
+            after = scene.outputs()
+            tally["green" if response.ok else "red"] += 1
+            if response.ok:
+                assert after == clean, case
+            else:
+                assert response.status_code != 500, case
+                # An output may be new only if it is whole, and if the reply says so or cannot know.
+                is_explained = (
+                    response.json().get("published")
+                    or scene.operation == "CopySharePoint"
+                    or (attempts == "1" and way in ("lost answer", "cut body"))
+                )
+                assert all(after.get(name) in (old.get(name), clean.get(name)) for name in old) and (
+                    after == old or is_explained
+                ), case
+            scene.let_leases_lapse()
+            repeat = scene.call()
+            assert repeat.ok and scene.outputs() == clean, (*case, repeat.text)
+            if "childItems" in clean_reply:
+                assert clean_reply["childItems"] in (
+                    response.json().get("childItems"),
+                    repeat.json()["childItems"],
+                ) or (attempts == "1" and way in ("lost answer", "cut body")), case
+            assert scene.leaks(response.text, repeat.text, caplog.text) == [], case
+    print(scene.operation, json.dumps(tally))
