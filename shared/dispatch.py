@@ -1,5 +1,6 @@
 """A call from any trigger: its body in, its reply out, before the deadline."""
 
+import gc
 import math
 import queue
 import threading
@@ -14,6 +15,9 @@ from shared.core.model import fold, load_body, validate
 from shared.core.reply import Reply, failed, log_run, softened
 from shared.core.run import Run, too_late
 from shared.operations.execute import execute
+
+# Records are made by the thousand and hold no cycles. At its default of 700, the collector scans them needlessly.
+gc.set_threshold(20_000)
 
 
 def call(name: str, body: bytes, run: Run, *, called_url: str | None = None, timed: bool = True) -> Reply:

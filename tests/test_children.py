@@ -74,3 +74,11 @@ def test_recorded_detail_links(export, api):
 
     rows = export.rows(api(replay), forEach={"url": "{url}", "parentFields": "name"})
     assert [(row["id"], row["name"] == row["parent_name"]) for row in rows] == [(n, True) for n in range(1, 6)]
+
+
+def test_search_is_filled_and_columns_drive_the_childs_select(app, lake, directory):
+    children = {"route": "/users", "search": "mail:{mail}", "parentFields": "mail"}
+    app.ok("ExportGraph", {"forEach": children, "columns": "parent_mail,department", "sink": lake.file("out.jsonl")})
+    assert lake.lines("out.jsonl") == [
+        {"parent_mail": user["mail"], "department": user["department"]} for user in directory.users
+    ]

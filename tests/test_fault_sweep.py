@@ -23,6 +23,7 @@ from shared.core import credentials, secrets
 from tests.paging_styles import STYLES
 from tests.support import Lake
 
+IS_WHOLE = os.environ.get("FAULT_SWEEP") == "all"
 MARKER = "s3cret-marker"
 FOLDER = f"https://{HOST}/sites/Finance/Dokumente"
 
@@ -156,7 +157,8 @@ def scene(
         server.faults.clear()
 
 
-def test_every_fault_ends_in_the_clean_result_or_leaves_the_old_one(scene, monkeypatch, caplog):
+@pytest.mark.parametrize("ways", [[way] for way in WAYS] if IS_WHOLE else [list(WAYS)], ids="+".join)
+def test_every_fault_ends_in_the_clean_result_or_leaves_the_old_one(scene, ways, monkeypatch, caplog):
     caplog.set_level(logging.DEBUG)
     for _ in range(2):  # the first also creates containers and meets the vault's challenge
         scene.reset()
@@ -168,13 +170,13 @@ def test_every_fault_ends_in_the_clean_result_or_leaves_the_old_one(scene, monke
     # With one try, the fault ends the run. With more, the run must recover from it.
     cases = list(itertools.product(targets, ("1", "3")))
     tally = {"requests": len(targets), "green": 0, "red": 0}
-    for way, fault in WAYS.items():
-        chosen = cases if os.environ.get("FAULT_SWEEP") == "all" else random.Random(way).sample(cases, 2)
+    for way in ways:
+        chosen = cases if IS_WHOLE else random.Random(way).sample(cases, 2)
         for (server, number), attempts in chosen:
             scene.reset()
             caplog.clear()
             turns = itertools.count()
-            server.fail(lambda _, turns=turns, number=number: next(turns) == number, fault)
+            server.fail(lambda _, turns=turns, number=number: next(turns) == number, WAYS[way])
             with monkeypatch.context() as patch:
                 patch.setenv("RETRY_ATTEMPTS", attempts)
                 patch.setenv("HTTP_TIMEOUT_SECONDS", "1" if way == "hang" else "60")

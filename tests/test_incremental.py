@@ -2,6 +2,7 @@ import itertools
 import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given, settings
@@ -202,3 +203,36 @@ def test_the_cursor_is_sent_as_the_api_writes_it_and_a_look_back_reads_again(app
     assert "upsert" in app.fails(
         "ExportApi", {"url": server.url, "incremental": CURSOR | {"lookBack": "2h"}, "runId": "4", "sink": append}, 400
     )
+
+
+def test_an_edited_request_never_appends_everything_again(app, api, db, jobs):
+    request = {"url": api([{"id": 1, "at": 5}]).url, "incremental": CURSOR, "sink": db.sink("append", autoCreate=True)}
+    app.ok("ExportApi", request | {"runId": "1", "additionalColumns": {"load": 1}})
+    app.ok("ExportApi", request | {"runId": "2", "additionalColumns": {"load": 2}, "sink": db.sink("append")})
+    assert "reset" in app.fails("ExportApi", request | {"runId": "3", "columns": "id"}, 409)
+    assert len(db.reflected()) == 1
+
+
+def test_upserts_keep_the_newest_row_and_survive_a_future_date_but_not_a_dropped_table(app, api, db, jobs):
+    rows = [{"id": 1, "at": "2099-01-01T00:00:00", "v": "new"}, {"id": 1, "at": "2020-01-01T00:00:00", "v": "old"}]
+    db.run("CREATE TABLE {T} (id int, v varchar(5))")
+    request = {
+        "url": api(lambda _: rows).url,
+        "incremental": CURSOR,
+        "sink": db.sink("upsert", keys="id", autoCreate=True),
+    }
+    app.ok("ExportApi", request)
+    rows.append({"id": 2, "at": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S}", "v": "late"})
+    app.ok("ExportApi", request)
+    assert db.rows("id, v") == [(1, "new"), (2, "late")]
+    db.run("DROP TABLE {T}")
+    assert "reset" in app.fails("ExportApi", request, 409)
+
+
+@pytest.mark.parametrize("options", [{"select": "employeeOrgData"}, {"columns": "employeeOrgData_costCenter"}])
+def test_a_cleared_object_clears_its_columns(app, changes, db, jobs, options):
+    db.run("CREATE TABLE {T} (id varchar(9), employeeOrgData_costCenter varchar(9))")
+    for value in ({"costCenter": "X"}, None):
+        changes.put("a", employeeOrgData=value)
+        app.ok("ExportGraph", {"incremental": True, "sink": db.sink("upsert", keys="id")} | options)
+        assert db.rows() == [("a", value and "X")]

@@ -82,7 +82,15 @@ def test_a_token_is_good_for_one_job_and_is_not_stored(app, jobs, export, held, 
         assert requests.get(url).status_code == requests.delete(url).status_code == 404
     stored = record_of(jobs, one).download_blob().readall().decode()
     assert json.loads(stored)["version"] == 1 and query[6:] not in stored and "hunter2" not in stored
-    assert "secretName" in export.fails(held, 400, params={"api_key": "typed-in-key"}, **{"async": True})
+    key = {"api_key": "typed-in-key"}
+    for typed in (
+        {"params": key},
+        {"body": {"auth": key}},
+        {"body": json.dumps(key)},
+        {"body": "a=1&client_secret=typed-in-key"},
+        {"forEach": {"url": "/x", "params": key}},
+    ):
+        assert "secretName" in export.fails(held, 400, method="POST", **typed, **{"async": True})
 
 
 @pytest.mark.parametrize("running", [False, True])
@@ -118,9 +126,10 @@ def test_fifty_identical_calls_read_the_source_once(spawn, export, held, storage
         eventually(
             lambda: (
                 len({request.headers.get("x-ms-proposed-lease-id") for request in list(storage.requests)} - {None})
-                == 50
+                >= 50
             )
         )
+        threading.Event().wait(1)  # a timer may have proposed one too
         held.release.set()
     assert all(reply.result() == replies[0].result() for reply in replies)
     assert (len(held.requests), export.lake.lines("out.jsonl")) == (3, ROWS)

@@ -120,6 +120,7 @@ def test_a_cut_download_resumes_or_starts_over(copy, library, sharepoint, lake, 
         ("cut.bin", Response(200, b"x" * 900, cut_at=700)),
         ("cut.docx", Response(200, b"x" * 900, cut_at=700)),
         ("flipped.bin", Response(200, b"y" + b"x" * 899)),
+        ("sign-in.pdf", Response(200, b"<html>" * 200, {"Content-Type": "text/html"})),
         ("stub.docx", Response(200, b"blocked")),
     ],
 )
@@ -173,3 +174,11 @@ def test_delete_missing_removes_only_what_we_wrote_and_is_gone(copy, library, la
     assert copy(deleteMissing=True, modifiedDatetimeStart="2030-01-01")["filesDeleted"] == 2
     copy(deleteMissing=True)
     assert lake.names() == ["out/d/moved.pdf", "out/kept.pdf", "out/kept.txt", "out/theirs.pdf", "out/z.pdf"]
+
+
+def test_copies_with_different_globs_keep_their_own_lists(copy, library):
+    library.put("in/a.pdf", b"x"), library.put("in/b.csv", b"x"), library.put("in/bad.pdf", b"x", malware={})
+    copy.fails(502, wildcardFileName="*.pdf")
+    assert paths(copy(wildcardFileName="*.csv")) == ["out/b.csv"]
+    library.remove("in/bad.pdf")
+    assert paths(copy(wildcardFileName="*.pdf")) == ["out/a.pdf"]

@@ -87,6 +87,7 @@ def test_times_keep_their_instant(load, db):
     load([{"at": "2026-01-02T03:04:05.1200000+02:00", "day": "2026-01-02"}])
     assert db.rows("at") == [(datetime(2026, 1, 2, 1, 4, 5, 120000),)]
     assert "more precise" in load.fails(422, [{"at": "2026-01-02T03:04:05.1234Z"}])
+    assert "9999" in load.fails(422, [{"at": "0001-01-01T00:00:00+01:00"}])
     assert "ISO 8601" in load.fails(422, [{"day": "01/02/2026"}])
 
 
@@ -124,6 +125,13 @@ def test_upsert(load, db):
     )
     assert "key" in load.fails(422, [{"a": 1, "b": None}], "upsert", keys)
     assert load([], "upsert", keys)["rows"] == 0
+
+
+def test_a_null_field_does_not_blank_columns_that_begin_with_its_name(load, db):
+    db.run("CREATE TABLE {T} (id int, status varchar(9), status_note varchar(9))")
+    db.run("INSERT INTO {T} VALUES (1, 'a', 'mine')")
+    load([{"id": 1, "status": None}], "upsert", {"keys": "id"})
+    assert db.rows() == [(1, None, "mine")]
 
 
 @pytest.mark.parametrize(
@@ -215,7 +223,7 @@ def test_the_t_sql_that_we_emit_parses():
             {"connection": "dw", "table": "Staging.T", "writeBehavior": behavior, "keys": keys, "autoCreate": True}
         )
         table = sa.Table("T", sa.MetaData(), schema="Staging")
-        fitted = fit(collector.table(), table, target, dialect, is_delta)
+        fitted = fit(collector.table(), table, target, dialect, Origin(is_delta=is_delta))
         create_or_widen(connection, table, bool(keys), fitted.new_columns)
         write(connection, table, fitted, Origin())
     for table in (ledger.ledger_table("Staging"), ledger.delivered_table("Staging")):

@@ -33,7 +33,7 @@ def encode_lines(values: list[Any]) -> bytes:
 
 def _without_exponents(write: Callable[[Any], bytes], value: Any) -> bytes:
     data = write(value)
-    if (b"E-" in data or b"E+" in data) and _EXPONENT.search(data):
+    if b"E" in data and (b"E-" in data or b"E+" in data) and _EXPONENT.search(data):
         return write(_spelled_out(value))
     return data
 

@@ -2,8 +2,10 @@
 
 import re
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar
+from urllib.parse import parse_qsl
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
@@ -49,8 +51,19 @@ def _not_literal(value: Any) -> Any:
 SecretOnly = Annotated[Secret, BeforeValidator(_not_literal)]
 
 
-def looks_like_credential(name: str) -> bool:
-    return bool(_CREDENTIAL_NAME.search(fold(name)))
+def credentials_in(value: Any) -> Iterator[tuple[str, str]]:
+    """Names that suggest a credential, with their values, anywhere in JSON, a form or a URL's query."""
+    if isinstance(value, str):
+        pairs = re.findall(r'"([\w.-]+)"\s*:\s*"([^"]*)"', value) or parse_qsl(value.rpartition("?")[2])
+        value = {name: inner for name, inner in pairs if name not in ("url", "body")}
+    for name, inner in (
+        value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    ):
+        if isinstance(inner, str) and _CREDENTIAL_NAME.search(fold(str(name))):
+            if len(inner) >= 8 and "{" not in inner:  # a placeholder is no secret
+                yield str(name), inner
+        elif not isinstance(inner, str) or name in ("url", "body"):
+            yield from credentials_in(inner)
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ class Container:
 
     def call(self, run: Run, method: Callable[..., T], *args: Any, **options: Any) -> T:
         """Call an SDK method with our timeouts, retries and errors."""
-        from azure.core.exceptions import AzureError, HttpResponseError
+        from azure.core.exceptions import AzureError, HttpResponseError, ResourceExistsError
 
         def attempt() -> T:
             timeout = run.timeout()
@@ -84,6 +84,8 @@ class Container:
                 return method(*args, connection_timeout=timeout, read_timeout=timeout, **options)
             except HttpResponseError as error:
                 response: Any = error.response
+                if isinstance(error, ResourceExistsError) and error.status_code == 204:  # how a queue says it
+                    raise self.problem(409, "QueueAlreadyExists") from None
                 if response is None or response.status_code < 300:
                     raise Transient("a cut answer") from None
                 code = response.headers.get("x-ms-error-code", "")

@@ -62,8 +62,8 @@ def run(request: Request, run: Run) -> dict[str, Any]:
         else:
             lease, saved = stack.enter_context(state.locked_state(run, state_path))
             run.read_at = now()  # another run may have written while we waited
-        rounds = Rounds.begin(saved, run)
-        if lease and run.run_id:
+        rounds = Rounds.begin(saved, run, request)
+        if lease:
             lease.save(rounds.state())
         stored = inventory(run, container, prefix)
         copier = Copier(run, start.drive, root, prefix, container, source, rounds.current, stored, request.dry_run)
@@ -82,8 +82,10 @@ def run(request: Request, run: Run) -> dict[str, Any]:
             for path, blob in stored.items()
             if blob.origin and blob.origin.source == source
         }
-        since = 0 if request.list_all else rounds.since(run)
-        items = [stored[path].as_item(path) for path in sorted(ours) if ours[path] >= since]
+        since = 0 if request.list_all else rounds.since
+        items = [
+            stored[path].as_item(path) for path in sorted(ours) if ours[path] >= since and copier.matches(scope, path)
+        ]
         reply = counts | {"filesDeleted": len(deleted)} | _child_items(request, run, items, f"{source}-{run.job_id}")
         if lease is None:
             return reply | {"dryRun": True, "plan": _plan(run, copier.copied, deleted)}

@@ -1,5 +1,6 @@
 """Export every page of a REST API to blobs and SQL tables."""
 
+import dataclasses
 from typing import Any, Self
 
 from pydantic import model_validator
@@ -50,6 +51,7 @@ def run(request: Request, run: Run) -> dict[str, Any]:
             {"fullRead": saved is None, "from": window.sent},
         )
         batches = descend(pager, request.for_each, window.fresh(pager.batches()))
-        return Feed(batches, pager.report, origin, cursor=window.cursor, notes=lambda: {"incremental": notes})
+        ranked = dataclasses.replace(origin, is_full_read=lambda: saved is None, rank=window.rank)
+        return Feed(batches, pager.report, ranked, cursor=window.cursor, notes=lambda: {"incremental": notes})
 
     return export_changes(request, run, changes) if request.incremental else export(request, run, whole())

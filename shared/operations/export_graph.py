@@ -26,6 +26,9 @@ from shared.tables.shape import ColumnChoice
 
 # Extension attributes have underscores of their own.
 _TOP_FIELD = re.compile(r"(?:\$\.)?(extension_[0-9a-f]{32}_\w+|ext[a-z0-9]{8}_[A-Za-z0-9]+|[A-Za-z][A-Za-z0-9]*)")
+_OBJECTS = frozenset(
+    {"manager", "employeeOrgData", "onPremisesExtensionAttributes", "authorizationInfo", "passwordProfile"}
+)
 
 
 class GraphChildren(Children, GraphQuery):
@@ -36,8 +39,9 @@ class GraphChildren(Children, GraphQuery):
 
     def child_pager(self, api: Api, top: Pager, parent: Any) -> Pager:
         filled = {
-            "route": fill(self.route, parent, encode=True),
-            "filter": self.filter and fill(self.filter, parent, encode=False),
+            name: fill(text, parent, encode=name == "route")
+            for name in ("route", "filter", "search")
+            if (text := getattr(self, name))
         }
         return GraphPager(api, self.model_copy(update=filled).parsed())
 
@@ -79,10 +83,11 @@ def run(request: Request, run: Run) -> dict[str, Any]:
     if request.incremental:
         return _export_delta(request, run, api, delta_route(route), origin)
     pager = GraphPager(api, route, check_total=request.check_total)
-    levels = request.for_each.levels() if request.for_each else []
+    children = request.for_each and _children_selecting_columns(request, request.for_each)
+    levels = children.levels() if children else []
     last = levels[-1].parsed() if levels and isinstance(levels[-1], GraphChildren) else route
     leading = [field.title for level in levels for field in level.parent_fields] + _plain_fields(last)
-    return export(request, run, Feed(descend(pager, request.for_each, pager.batches()), pager.report, origin, leading))
+    return export(request, run, Feed(descend(pager, children, pager.batches()), pager.report, origin, leading))
 
 
 def _plain_fields(route: Route) -> list[str]:
@@ -102,7 +107,7 @@ def _export_delta(request: Request, run: Run, api: Api, route: Route, origin: Or
         return Feed(
             delta.batches(),
             lambda: delta.pager.report(),
-            dataclasses.replace(origin, is_delta=True, is_full_read=lambda: delta.is_full),
+            dataclasses.replace(origin, is_delta=True, objects=_OBJECTS, is_full_read=lambda: delta.is_full),
             [*(fields or ["id"]), REMOVED],
             delta.cursor,
             lambda: {"incremental": {"fullRead": delta.is_full, "linkExpired": delta.expired}},
@@ -115,11 +120,26 @@ def _selecting_columns(request: Request, route: Route) -> Route:
     """Graph sends most fields only when they are selected."""
     if "$select" in route.options or route.is_report or request.for_each:
         return route
-    constants = {constant.name for constant in request.additional_columns}
-    found = (_TOP_FIELD.match(choice.source) for choice in request.columns if choice.source not in constants)
-    fields = list(dict.fromkeys(match[1] for match in found if match))
+    fields = _column_fields(request)
     expand = route.options.get("$expand") or ("manager" if "manager" in fields and not request.incremental else "")
     select = ",".join(name for name in fields if not re.search(rf"(?i)(^|,)\s*{name}\b", expand))
     return Route(
         route.path, route.options | {name: value for name, value in (("$select", select), ("$expand", expand)) if value}
     )
+
+
+def _column_fields(request: Request) -> list[str]:
+    added = {constant.name for constant in request.additional_columns}
+    added |= {
+        field.title
+        for level in (request.for_each.levels() if request.for_each else ())
+        for field in level.parent_fields
+    }
+    found = (_TOP_FIELD.match(choice.source) for choice in request.columns if choice.source not in added)
+    return list(dict.fromkeys(match[1] for match in found if match))
+
+
+def _children_selecting_columns(request: Request, level: GraphChildren) -> GraphChildren:
+    if level.for_each:
+        return level.model_copy(update={"for_each": _children_selecting_columns(request, level.for_each)})
+    return level if level.parsed().select else level.model_copy(update={"select": tuple(_column_fields(request))})

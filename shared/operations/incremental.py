@@ -15,6 +15,7 @@ _INCIDENTAL: Any = dict.fromkeys(
     [
         *Request.model_fields,
         "reset",
+        "additional_columns",
         "min_rows",
         "requests_per_second",
         "concurrency",
@@ -23,7 +24,7 @@ _INCIDENTAL: Any = dict.fromkeys(
         "client_certificate",
     ],
     True,
-) | {"incremental": {"look_back", "initial_value"}}
+) | {"incremental": {"look_back", "initial_value"}, "sink": {"__all__": {"auto_create"}}}
 
 
 def export_changes(
@@ -52,7 +53,12 @@ def export_changes(
         if reply := saved.get("jobs", {}).get(run.job_id):
             return dict(reply, replayed=True)
         feed = open_feed(None if request.reset else saved.get("cursor"))
-        feed = dataclasses.replace(feed, origin=dataclasses.replace(feed.origin, once_key=step(), is_incremental=True))
+        feed = dataclasses.replace(
+            feed,
+            origin=dataclasses.replace(
+                feed.origin, once_key=step(), is_incremental=True, is_new_load=not saved and not request.reset
+            ),
+        )
         reply = export(request, run, feed)
         advance({"job": run.job_id, "cursor": feed.cursor(), "reply": reply})
         return reply

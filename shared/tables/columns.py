@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 from shared.core import exact
@@ -97,7 +98,17 @@ def _picked(run: Run, shape: Shape, available: list[Column], rows: int) -> list[
         if column := _match(choice.source, available):
             picked.append(replace(column, name=choice.title))
         else:
-            picked.append(Column(choice.title, None, Field()))
+            # Under an object that is null in every row, it is null too, rather than merely absent.
+            nulls = (c.keys for c in available if c.keys and c.field.types == {NULL})
+            parent = next(
+                (
+                    keys
+                    for keys in nulls
+                    if _flat_name(tuple(path_keys(choice.source))).startswith(f"{_flat_name(keys)}_")
+                ),
+                None,
+            )
+            picked.append(Column(choice.title, (*parent, choice.source) if parent else None, Field()))
             missing.append(choice.source)
     if rows and len(missing) == len(picked):
         raise Failure(
@@ -171,5 +182,8 @@ def texts_of(values: list[Any], field: Field) -> list[str | None]:
         return values
     if types == {bool}:
         return list(map({True: "true", False: "false", None: None}.__getitem__, values))
-    write: Callable[[Any], str] = str if types == {int} else exact.as_text
-    return [None if value is None else write(value) for value in values]
+    if types <= {int, Decimal}:
+        texts = [None if value is None else str(value) for value in values]
+        if "E" not in "".join(filter(None, texts)):
+            return texts
+    return [None if value is None else exact.as_text(value) for value in values]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -11,3 +12,6 @@ class Origin:
     is_incremental: bool = False
     is_delta: bool = False
     is_full_read: Callable[[], bool] = lambda: True  # known once the records have been read
+    is_new_load: bool = False  # incremental, with no saved state and no reset
+    rank: Callable[[dict[str, Any]], float] = lambda _: 0  # of two rows with the same keys, the higher is newer
+    objects: frozenset[str] = frozenset()  # fields that are objects, even when every row has null

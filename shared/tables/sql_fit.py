@@ -1,6 +1,6 @@
 """Matches a table of records to a SQL table by name, and gives its rows in that table's terms."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from shared.sinks.sql.load import ABSENT, Batch
 from shared.sinks.sql.schema import has_default, is_generated
 from shared.sinks.sql.target import TableTarget
 from shared.tables.columns import REMOVED, Column, Table, listed, values_of
+from shared.tables.origin import Origin
 from shared.tables.sql_values import converter, holds_text, type_for
 from shared.tables.survey import NULL, Field
 
@@ -25,6 +26,7 @@ class Fit:
     new_columns: list[sa.Column[Any]]
     drift: dict[str, list[str]]
     is_delta: bool  # rows may be removals, and may leave out fields that have not changed
+    rank: Callable[[dict[str, Any]], float]
 
     @property
     def columns(self) -> list[sa.Column[Any]]:
@@ -38,7 +40,11 @@ class Fit:
             columns = [
                 self._converted(column, values, first_row) for column, values in zip(self.columns, found, strict=True)
             ]
-            yield Batch(list(zip(*columns, strict=True)), [self.is_delta and row.get(REMOVED) is True for row in rows])
+            yield Batch(
+                list(zip(*columns, strict=True)),
+                [self.is_delta and row.get(REMOVED) is True for row in rows],
+                list(map(self.rank, rows)),
+            )
             first_row += len(rows)
 
     def _converted(self, column: sa.Column[Any], values: list[Any], first_row: int) -> list[Any]:
@@ -68,11 +74,14 @@ class Fit:
         return converted
 
 
-def fit(data: Table, table: sa.Table, target: TableTarget, dialect: sa.Dialect, is_delta: bool) -> Fit:
+def fit(data: Table, table: sa.Table, target: TableTarget, dialect: sa.Dialect, origin: Origin) -> Fit:
     """With `autoCreate`, adds the columns that are missing to `table`."""
+    is_delta = origin.is_delta and target.write_behavior == "upsert"
     leaves = [column for column in data.columns if not (is_delta and column.keys == (REMOVED,))]
     writable = [column for column in table.c if not is_generated(column)]
-    pairs = [(column, source) for column in writable if (source := _source_for(column, leaves, data.objects))]
+    pairs = [
+        (column, source) for column in writable if (source := _source_for(column, leaves, data.objects, origin.objects))
+    ]
     used = [source for _, source in pairs]
     spare = [leaf for leaf in leaves if not any(_covers(source, leaf) for source in used)]
     new_columns = []
@@ -106,17 +115,21 @@ def fit(data: Table, table: sa.Table, target: TableTarget, dialect: sa.Dialect, 
         "objectsAsJson": [column.name for column, source in pairs if source.field.members],
         "columnsAdded": [column.name for column in new_columns],
     }
-    return Fit(data, target, dialect.name, pairs, keys, new_columns, drift, is_delta)
+    return Fit(data, target, dialect.name, pairs, keys, new_columns, drift, is_delta, origin.rank)
 
 
-def _source_for(column: sa.Column[Any], leaves: list[Column], objects: list[Column]) -> Column | None:
+def _source_for(
+    column: sa.Column[Any], leaves: list[Column], objects: list[Column], known_objects: frozenset[str]
+) -> Column | None:
     name = column.name.casefold()
     leaf, nested = (next((one for one in group if one.name.casefold() == name), None) for group in (leaves, objects))
     if nested and (holds_text(column.type) if leaf is None else leaf.keys == nested.keys):
         return nested
     # An object that is null in every row has no members, yet their columns must become null.
     parents = (
-        one for one in leaves if one.keys and one.field.types == {NULL} and name.startswith(f"{one.name.casefold()}_")
+        one
+        for one in leaves
+        if one.name in known_objects and one.field.types == {NULL} and name.startswith(f"{one.name.casefold()}_")
     )
     parent = None if leaf else next(parents, None)
     return Column(column.name, (*parent.keys, column.name), Field()) if parent and parent.keys else leaf

@@ -57,8 +57,14 @@ class SqlOutput:
         return self._database.transaction(read)
 
     def stage(self, data: Table) -> dict[str, Any]:
-        table, _ = self._database.transaction(self._find)
-        fitted = fit(data, table, self.target, self._database.engine.dialect, self._is_delta)
+        table, exists = self._database.transaction(self._find)
+        if not exists and not self._origin.is_full_read():
+            raise Failure(
+                409,
+                "TableWasDropped",
+                f'{self.target.table} is gone, and these are only the changes. Send "reset": true once.',
+            )
+        fitted = fit(data, table, self.target, self._database.engine.dialect, self._origin)
         for _ in fitted.batches():
             pass
         for kind, sentence in _DRIFT.items():
@@ -87,7 +93,7 @@ class SqlOutput:
             book = ledger.Ledger(connection, ledger.ledger_table(table.schema), table.name)
             book.lock(self.run.read_at)
             table, exists = self._find(connection)  # again, since we may have waited for its creator
-            fitted = fit(data, table, self.target, connection.dialect, self._is_delta)
+            fitted = fit(data, table, self.target, connection.dialect, self._origin)
             output = self._describe(fitted)
             if self._claim(book, lambda: memo(output)) and table.c:
                 create_or_widen(connection, table, exists, fitted.new_columns)
@@ -102,12 +108,22 @@ class SqlOutput:
         self._database.transaction(prepare)
         return self._database.transaction(publish)
 
+    def _refuse_second_load(self, book: ledger.Ledger) -> None:
+        """An edited request has new state, and so would append everything again."""
+        entry = f"feeds-{self._origin.source}"
+        if self._origin.is_new_load and book.memo(entry):
+            message = f'This source already feeds {self.target.table}, so a full read would double its rows. To append it anyway, send "reset": true once.'
+            raise Failure(409, "AlreadyLoaded", message)
+        book.write(entry, self.run.read_at, {"source": self._origin.source})
+
     def _claim(self, book: ledger.Ledger, memo: Callable[[], dict[str, Any]]) -> bool:
         """False for an append that has been done."""
         read_at = self.run.read_at
         if self.target.write_behavior == "append":
             if book.memo(self._origin.once_key):
                 return False
+            if self._origin.is_incremental:
+                self._refuse_second_load(book)
             book.write(self._origin.once_key, read_at, memo())
             return True
         # Upserts from different sources may share a table, in any order.
@@ -127,8 +143,7 @@ def write(connection: sa.Connection, table: sa.Table, fitted: Fit, origin: Origi
     elif fitted.keys:
         upsert = load.Upsert(connection, table, fitted.columns, fitted.keys)
         upsert.stage(fitted.batches())
-        if not origin.is_incremental:  # there, a row that changed during the read may come twice
-            upsert.refuse_conflicts()
+        upsert.refuse_conflicts()
         upsert.merge(keeps_absent=fitted.is_delta)
         removals = load.Removals(
             ledger.delivered_table(table.schema), ledger.source_key(origin.source, table.name), origin.is_full_read()

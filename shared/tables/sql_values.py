@@ -151,8 +151,9 @@ def _moment(column_type: Any, name: str, dialect: str) -> Converter:
     def convert(value: Any) -> Any:
         try:
             moment = datetime.fromisoformat(f"2000-01-01T{value}" if is_time else value)
-        except (ValueError, TypeError):
-            raise ValueError("is not an ISO 8601 date or time") from None
+            moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+        except (ValueError, TypeError, OverflowError):
+            raise ValueError("is not an ISO 8601 date or time within the years 1 to 9999") from None
         digits = re.search(r"[.,](\d+)", value)
         fraction = digits[1].rstrip("0") if digits else ""
         if len(fraction) > places or (name == "SMALLDATETIME" and moment.second):

@@ -1,11 +1,10 @@
 """The fields that records have, and what each holds, learnt from all of them."""
 
 from dataclasses import dataclass, field
-from decimal import Decimal
+from decimal import Context, Decimal, Rounded, localcontext
 from itertools import chain
 from typing import Any, Literal
 
-from shared.core import exact
 from shared.core.errors import Failure
 
 MAX_FIELDS = 20_000
@@ -46,12 +45,13 @@ class Field:
             self.fits_64_bits &= low >= -(2**63) and high < 2**63
             self.whole_digits = max(self.whole_digits, Decimal(max(high, -low)).adjusted() + 1)
         if Decimal in types:
-            for text in [exact.plain(value) for value in values if type(value) is Decimal]:
-                whole, _, fraction = text.lstrip("-0").partition(".")
-                if len(whole) > self.whole_digits:
-                    self.whole_digits = len(whole)
-                if len(fraction) > self.scale:
-                    self.scale = len(fraction)
+            decimals = values if len(types) == 1 else [value for value in values if type(value) is Decimal]
+            self.whole_digits = max(self.whole_digits, max(decimals).adjusted() + 1, min(decimals).adjusted() + 1)
+            # An exact sum has as many places as its finest term, and adding is far quicker than inspecting each.
+            with localcontext(Context(prec=2 * MAX_PRECISION, traps=[])) as context:
+                exponent = sum(decimals, Decimal(0)).as_tuple().exponent
+            is_exact = isinstance(exponent, int) and not context.flags[Rounded]
+            self.scale = max(self.scale, -int(exponent) if is_exact else MAX_PRECISION + 1)
 
 
 def field_of(value: Any) -> Field:

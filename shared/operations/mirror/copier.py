@@ -12,6 +12,7 @@ from shared.core.run import Run
 from shared.core.storage import Container
 from shared.operations.mirror.blobs import Origin, Stored, blob_path
 from shared.sinks.blob import BLOCK_SIZE, MAX_BLOCKS, BlobWriter
+from shared.sources.listing.filters import Scope
 from shared.sources.listing.items import Item
 from shared.sources.sharepoint.download import download
 from shared.sources.sharepoint.drive import Drive
@@ -45,6 +46,9 @@ class Copier:
 
     def path_for(self, source_path: str) -> str:
         return self.prefix + blob_path(source_path[len(self.root) :])
+
+    def matches(self, scope: Scope, path: str) -> bool:
+        return path in self.seen or scope.wants_path(self.root + path[len(self.prefix) :])
 
     def copy_all(self, batches: Iterable[list[Item]], concurrency: int) -> None:
         def plan() -> Iterator[Task[None]]:

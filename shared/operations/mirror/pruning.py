@@ -16,7 +16,7 @@ def prune(copier: Copier, scope: Scope, concurrency: int) -> list[str]:
     def candidates() -> Iterator[Task[str]]:
         for path, stored in list(copier.stored.items()):
             is_ours = stored.origin and stored.origin.source == copier.source
-            if is_ours and path not in copier.seen and scope.wants_path(copier.root + path[len(copier.prefix) :]):
+            if is_ours and path not in copier.seen and copier.matches(scope, path):
                 yield Task("", partial(delete_if_gone, path))
 
     def has_left(item_id: str, path: str) -> bool:

@@ -20,6 +20,7 @@ Columns = Sequence[sa.Column[Any]]
 class Batch:
     rows: list[Row]  # values that the driver takes as they are
     removed: list[bool]
+    ranks: list[float]  # of two rows with the same keys, the higher is newer
 
 
 def _insert(connection: sa.Connection, table: sa.Table, names: Sequence[str], rows: Iterable[Row]) -> None:
@@ -76,6 +77,7 @@ class Upsert:
             sa.Column("digest", sa.BigInteger),
             sa.Column("absent", sa.String(len(columns))),  # a 1 for each column that the record does not mention
             sa.Column("defaults", sa.Integer),  # stands for the set of columns that a new row leaves to their defaults
+            sa.Column("row_rank", sa.Double),
             sa.Column("removed", sa.Integer),
             prefixes=[] if dialect == "mssql" else ["TEMPORARY"],
         )
@@ -88,7 +90,7 @@ class Upsert:
         numbers = itertools.count(1)
         defaulted = [(index, column.name) for index, column in enumerate(self._columns) if has_default(column)]
 
-        def staged(row: Row, removed: bool) -> Row:
+        def staged(row: Row, removed: bool, rank: float) -> Row:
             absent = "".join(["01"[value is ABSENT] for value in row])
             defaults = self._defaults.setdefault(
                 frozenset(name for index, name in defaulted if row[index] is ABSENT), len(self._defaults)
@@ -99,12 +101,16 @@ class Upsert:
                 hash(repr(row)),
                 absent,
                 defaults,
+                rank,
                 int(removed),
             )
 
         for batch in batches:
             _insert(
-                self._connection, self._staging, list(self._staging.c.keys()), map(staged, batch.rows, batch.removed)
+                self._connection,
+                self._staging,
+                list(self._staging.c.keys()),
+                map(staged, batch.rows, batch.removed, batch.ranks),
             )
         if self._connection.dialect.name == "sqlite":
             self._connection.execute(
@@ -116,20 +122,19 @@ class Upsert:
     def refuse_conflicts(self) -> None:
         at = self._staging.c
         conflicts = sa.select(sa.func.min(at.row_no), sa.func.max(at.row_no)).group_by(
-            *(staged for _, staged in self._keys)
+            at.row_rank, *(staged for _, staged in self._keys)
         )
         if rows := self._connection.execute(conflicts.having(sa.func.min(at.digest) != sa.func.max(at.digest))).first():
             message = f"Rows {rows[0]} and {rows[1]} differ but have the same keys, so one would be lost. Give keys that identify a row."
             raise Failure(422, "DuplicateKeys", message)
 
     def merge(self, *, keeps_absent: bool) -> None:
-        """Of rows with the same keys, the last counts."""
+        """Of rows with the same keys, the newest counts."""
         execute, staging, at = self._connection.execute, self._staging, self._staging.c
         later = staging.alias("later")
+        is_newer = (later.c.row_rank > at.row_rank) | ((later.c.row_rank == at.row_rank) & (later.c.row_no > at.row_no))
         execute(
-            staging.delete().where(
-                sa.exists().where(later.c.row_no > at.row_no, *(later.c[key.name] == key for _, key in self._keys))
-            )
+            staging.delete().where(sa.exists().where(is_newer, *(later.c[key.name] == key for _, key in self._keys)))
         )
         matches = sa.and_(*(key == staged for key, staged in self._keys))
         changes: dict[Any, Any] = {}

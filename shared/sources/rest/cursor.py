@@ -118,6 +118,12 @@ class Window:
                 prune_at = max(prune_at, 2 * len(self._recent))
             yield new
 
+    def rank(self, row: dict[str, Any]) -> float:
+        try:
+            return float(_position(parse_path(self._setting.cursor_field).get(row)))
+        except ValueError:  # a child row has no cursor
+            return 0
+
     def _note(self, value: Any) -> Decimal:
         try:
             position = _position(value)
@@ -133,7 +139,9 @@ class Window:
         form = _TIME.fullmatch(str(self._example))
         step = _SECONDS["d"] if form and not form[1] else 1
         # A row that changed during the read may have been missed, although a later one was seen.
-        newest = min(self._newest, Decimal(self._run.read_at.timestamp())) if form and form[3] else self._newest
+        # A time with no zone may be up to 12 hours behind ours.
+        behind = 0 if form and form[3] else 12 * _SECONDS["h"]
+        newest = min(self._newest, Decimal(self._run.read_at.timestamp() - behind)) if form else self._newest
         boundary = max((math.floor(newest / step) - 1) * step, self._saved["boundary"] if self._saved else -math.inf)
         self._recent = {digest: position for digest, position in self._recent.items() if position >= boundary}
         return int(boundary)

@@ -72,7 +72,8 @@ class Pager:
             for batch in self.records.batches(self.api.run, page.array) if self.records else ():
                 if batch:
                     page.last = batch[-1]
-                    self._warn_of_nested_pages(batch)
+                    if page.may_nest_pages:
+                        self._warn_of_nested_pages(batch)
                     yield batch
             following = self._second(page) if self.tally.pages == 1 else self._following(page)
             if isinstance(following, End):
@@ -240,6 +241,9 @@ class Pager:
             page.length = length_of(page.array)
         if isinstance(fetched.content, bytes):
             page.digest = self.digest(page)
+            # A quick look, allowing for the page's own link.
+            marks = sum(fetched.content.count(mark) for mark in (b"@odata.nextLink", b"has_more", b"hasNextPage"))
+            page.may_nest_pages = marks > (isinstance(body, dict) and "@odata.nextLink" in body)
         elif page.length and not isinstance(page.array, LongArray):
             message = f"{what} is over 6 MiB, so collectionReference must lead by plain names to one array. Change it."
             raise Failure(413, "ResponseTooLarge", message)
@@ -248,7 +252,8 @@ class Pager:
         return page
 
     def digest(self, page: Page) -> bytes:
-        return hashlib.sha256(exact.encode(page.array)).digest()[:16]
+        """Its two ends are enough to tell one page from another."""
+        return hashlib.sha256(exact.encode([page.length, page.array[:50], page.array[-50:]])).digest()[:16]
 
     def locate(self, page: Page, what: str) -> list[Any]:
         body = page.body

@@ -28,6 +28,7 @@ class Page:
     length: int
     digest: bytes
     signals: Signals
+    may_nest_pages: bool = True
     last: Any = None  # the last record, once they have been read
 
 

@@ -9,7 +9,7 @@ from shared.core import exact, http, urls
 from shared.core.model import Flag, Model, Whole, any_case, unpacked, validate
 from shared.core.pacing import Gate
 from shared.core.run import Run
-from shared.core.secrets import Secret, looks_like_credential, names_a_secret
+from shared.core.secrets import Secret, credentials_in, names_a_secret
 from shared.sources.rest.adf_rules import translate
 from shared.sources.rest.auth import Auth, signer
 from shared.sources.rest.children import PLACEHOLDER, Children, fill, parent_value
@@ -145,14 +145,7 @@ class RestSource(Reading):
         return Call(call.url, call.method, call.headers, body.encode())
 
     def literal_credentials(self) -> dict[str, str]:
-        typed = (
-            urls.query_of(self.url) | self.params | self.headers | (self.body if isinstance(self.body, dict) else {})
-        )
-        return {
-            name: value
-            for name, value in typed.items()
-            if isinstance(value, str) and len(value) >= 8 and looks_like_credential(name)
-        }
+        return dict(credentials_in(self.model_dump(include={"url", "params", "headers", "body", "for_each"})))
 
     def api(self, run: Run) -> Api:
         for value in self.literal_credentials().values():
@@ -187,10 +180,13 @@ class RestChildren(Children, Reading):
 
     def child_pager(self, api: Api, top: Pager, parent: Any) -> Pager:
         paging_marks = [mark[0] for rule in self.pagination_rules for mark in PLACEHOLDER.finditer(rule)]
+
+        def filled(value: Any) -> Any:
+            if isinstance(value, list):
+                return list(map(filled, value))
+            return fill(value, parent, encode=False, leave=paging_marks) if isinstance(value, str) else value
+
         link = PLACEHOLDER.fullmatch(self.url)
         url = parent_value(parent, link[1]) if link else fill(self.url, parent, encode=True, leave=paging_marks)
-        params = {
-            name: fill(value, parent, encode=False, leave=paging_marks) if isinstance(value, str) else value
-            for name, value in self.params.items()
-        }
+        params = {name: filled(value) for name, value in self.params.items()}
         return self.pager(api, Call(urls.with_params(http.follow(top.call.url, url), params), "GET", top.call.headers))

@@ -31,6 +31,7 @@ class _Transfer:
     hash: QuickXor = field(default_factory=QuickXor)
     etag: str | None = None
     has_known_end: bool = False
+    is_web_page: bool = False
 
     def range_headers(self, is_checkable: bool) -> dict[str, str]:
         """Resume only if a change of version in between would be noticed."""
@@ -46,6 +47,7 @@ class _Transfer:
             if response.status == 206:
                 raise Transient("a different range than was asked for")
         self.has_known_end = "content-length" in response.headers or "transfer-encoding" in response.headers
+        self.is_web_page = "text/html" in response.headers.get("content-type", "")
         for chunk in response.chunks():
             self.hash.update(chunk)
             self.output.write(chunk)
@@ -88,7 +90,14 @@ def download(drive: Drive, item: Item, output: Output) -> Item:
             return item
         # Damage differs from one download to the next, and a rewrite does not. A few bytes are neither.
         is_stable = earlier is not None and size == earlier[0] and (digest == earlier[1] or size != item.size)
-        if is_stable and transfer.has_known_end and _REWRITTEN.search(item.path) and size * 2 >= item.size:
+        is_stand_in = transfer.is_web_page and not re.search(r"(?i)\.(html?|aspx)$", item.path)  # a sign-in page
+        if (
+            is_stable
+            and transfer.has_known_end
+            and not is_stand_in
+            and _REWRITTEN.search(item.path)
+            and size * 2 >= item.size
+        ):
             run.warn(
                 f"SharePoint rewrote '{item.path}' on download ({size} bytes, listed as {item.size}). It was copied as sent."
             )
