@@ -10,8 +10,9 @@ from typing import Any
 
 from shared import operations
 from shared.core import settings
+from shared.core.body import load_body
 from shared.core.errors import Failure
-from shared.core.model import fold, load_body, validate
+from shared.core.model import fold, validate
 from shared.core.reply import Reply, failed, log_run, softened
 from shared.core.run import Run, too_late
 from shared.operations.execute import execute

@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shared import operations
+from shared.core.body import load_body
 from shared.core.errors import Failure
-from shared.core.model import load_body, validate
+from shared.core.model import validate
 from shared.sources.listing.items import Item
 from shared.sources.listing.order import Order, read_token
 

@@ -132,3 +132,8 @@ def test_names_stay_text(app, lake):
     names = ["R&D #2/50%.csv", "R&D #2/a+b=c?.txt", "R&D #2/a%20b"]
     lake.put(*names)
     assert paths(app.ok(OP, lake.at("R&D #2"))) == sorted(names)
+
+
+def test_an_accent_typed_in_either_encoding_finds_the_folder(app, lake):
+    lake.put("B\u00fcro/a")
+    assert paths(app.ok(OP, lake.at("Bu\u0308ro"))) == ["B\u00fcro/a"]

@@ -110,6 +110,7 @@ def test_an_endless_link_needs_its_stop_flag(export, api):
         ({"items": ids(1), "hasMore": True}, {}, '"pagination"'),
         ({"items": ids(1), "resumeToken": "abc"}, {}, '"path": "$.resumeToken"'),
         ({"items": ids(1), "total": 5}, {}, "claims 5 records, but 1"),
+        ({"items": ids(1), "total": 5.0}, {}, "claims 5"),
         ({"items": ids(1), "count": 5}, {}, "checkTotal"),
         ({"items": ids(1), "next": "?x=1"}, {"pagination": {"type": "nextLink", "path": "$.nxt"}}, "next link in $.next"),
         ({"items": ids(1), "next": "?x=1"}, {"paginationRules": {"AbsoluteUrl": "$.next", "MaxRequestNumber": "1"}}, "MaxRequestNumber"),

@@ -9,8 +9,9 @@ from datetime import datetime
 
 from shared import operations
 from shared.core import state
+from shared.core.body import load_body
 from shared.core.errors import Failure
-from shared.core.model import Request, load_body, validate
+from shared.core.model import Request, validate
 from shared.core.reply import Reply, failed, log_run
 from shared.core.run import Run, too_late
 from shared.core.state import Lease

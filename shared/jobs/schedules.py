@@ -15,8 +15,9 @@ from tzlocal.windows_tz import win_tz
 
 from shared import operations
 from shared.core import settings
+from shared.core.body import load_json
 from shared.core.errors import Failure, bad_request, bad_setting
-from shared.core.model import Flag, Model, Request, fold, load_json, unpacked, validate
+from shared.core.model import Flag, Model, Request, fold, unpacked, validate
 from shared.core.times import iso
 from shared.jobs.submit import check_storable
 
@@ -129,6 +130,10 @@ def _entry(number: int, given: Any) -> Entry | BadEntry:
         entry = validate(Entry, given)
         entry.occurrence(datetime.now(UTC))
     except Failure as failure:
-        names = [str(value) for key, value in given.items() if fold(key) == "name"] if isinstance(given, dict) else []
+        names = (
+            [str(value) for key, value in given.items() if fold(key) == "name" and value]
+            if isinstance(given, dict)
+            else []
+        )
         return BadEntry(next(iter(names), f"entry {number}"), failure.message)
     return entry

@@ -13,7 +13,7 @@ from pathlib import Path
 import orjson
 
 from shared import VERSION, dispatch
-from shared.core.model import MAX_REQUEST_BYTES
+from shared.core.body import MAX_REQUEST_BYTES
 from shared.core.reply import Reply
 from shared.core.run import Run
 from shared.operations import MODULES

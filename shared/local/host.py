@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import azure.functions as func
 
-from shared.core.model import MAX_REQUEST_BYTES
+from shared.core.body import MAX_REQUEST_BYTES
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator
 from typing import Annotated, Any, Literal
+from unicodedata import normalize
 
 from pydantic import BeforeValidator
 
@@ -61,7 +62,10 @@ def run(request: Request, run: Run) -> dict[str, Any]:
 def _find(request: Request, lister: Lister) -> Item | None:
     may_be_missing = "exists" in request.field_list
     try:
-        found = (blob_at(lister, request.path) if request.file_name else None) or stat(lister, request.path)
+        # An accented letter has two encodings that look the same, and storage tells them apart.
+        paths = dict.fromkeys([request.path, normalize("NFC", request.path), normalize("NFD", request.path)])
+        answers = ((blob_at(lister, path) if request.file_name else None) or stat(lister, path) for path in paths)
+        found = next(filter(None, answers), None)
     except Refusal as refusal:
         if refusal.code == "ContainerNotFound" and may_be_missing:
             return None

@@ -17,12 +17,6 @@ def _arrow_type(field: Field) -> Any:
     return {"text": pa.string(), "boolean": pa.bool_(), "integer": pa.int64()}[field.kind]
 
 
-def _array(values: list[Any], field: Field, arrow_type: Any) -> Any:
-    if field.kind in ("text", "decimal"):  # Arrow parses decimals from text far faster than it converts Python's
-        return pa.array(texts_of(values, field), pa.string()).cast(arrow_type)
-    return pa.array(values, arrow_type)
-
-
 def write_parquet(table: Table, file: Any) -> None:
     schema = pa.schema([(column.name, _arrow_type(column.field)) for column in table.columns])
     with pq.ParquetWriter(file, schema, compression="snappy") as writer:
@@ -30,7 +24,7 @@ def write_parquet(table: Table, file: Any) -> None:
         size = 0
         for rows in table.batches():
             arrays = [
-                _array(values, column.field, arrow_type)
+                pa.array(texts_of(values, column.field) if column.field.kind == "text" else values, arrow_type)
                 for column, arrow_type, values in zip(
                     table.columns, schema.types, values_of(table.columns, rows), strict=True
                 )

@@ -8,7 +8,8 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from shared.core.model import Bound, Flag, Model, Whole, load_json
+from shared.core.body import load_json
+from shared.core.model import Bound, Flag, Model, Whole
 from shared.sources.listing.globs import Globs, alternatives
 from shared.sources.listing.items import Item, parent_prefix
 

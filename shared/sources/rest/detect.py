@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from shared.core import urls
+from shared.core import exact, urls
 from shared.sources.rest.client import Call
 from shared.sources.rest.paths import spell
 from shared.sources.rest.plan import Method, Page, Plan, Slot, body_of, body_probe, header_probe, record_probe
@@ -94,3 +94,18 @@ def detect(page: Page) -> list[Plan]:
             plans += [Plan("cursor", carries=((record_probe("id"), slot),), guessed=True) for slot in slots]
         plans += _counter_plans(call, "page", ["page"], [0, 1]) + _counter_plans(call, "offset", ["offset"], [0])
     return plans
+
+
+def is_repeat(first: Page, second: Page) -> bool:
+    """Whether the server ignored our guess. A field that tells rows apart shows it, even if others have changed."""
+    if not first.length or not second.length or first.digest == second.digest:
+        return bool(second.length) and bool(first.length)
+    sample = first.array[0] if isinstance(first.array[0], dict) else {}
+    for name in ["id"] if "id" in sample else [name for name, value in sample.items() if isinstance(value, str | int)]:
+        before, after = (
+            {exact.as_text(row.get(name)) for row in page.array if isinstance(row, dict)} for page in (first, second)
+        )
+        is_key = name == "id" or (len(before) == len(first.array) > 2 and not re.search("(?i)index|pos|row|rank", name))
+        if is_key and len(before & after) * 2 > max(len(before), len(after)):
+            return True
+    return False

@@ -2,33 +2,24 @@
 
 import contextlib
 import dataclasses
-import functools
 import hashlib
-import re
-import sys
 from collections.abc import Generator, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
-from shared.core import exact, http, urls
+from shared.core import exact, urls
 from shared.core.errors import Failure, Refusal
 from shared.core.spool import Spool
 from shared.sources.rest import completeness
+from shared.sources.rest.advance import Advance, End
 from shared.sources.rest.client import Api, Call
 from shared.sources.rest.completeness import Tally
-from shared.sources.rest.detect import detect
+from shared.sources.rest.detect import detect, is_repeat
 from shared.sources.rest.document import Download, LongArray, download, length_of, parse
 from shared.sources.rest.paths import MISSING
-from shared.sources.rest.plan import Page, Plan, is_absent
+from shared.sources.rest.plan import Page, Plan
 from shared.sources.rest.prefetch import Prefetcher
 from shared.sources.rest.records import RecordsPath, find_records, refuse_error
 from shared.sources.rest.signals import read_signals
-
-
-@dataclass(frozen=True)
-class End:
-    reason: str
-    certain: bool = False  # by a flag, so a link that is still there means nothing
 
 
 class Pager:
@@ -50,6 +41,10 @@ class Pager:
         self._prefetcher = Prefetcher(lambda call, number: self.download(call, self._what(number)), concurrency)
         self.tally = Tally(check_total, allows_extra=self.plan.method == "range")
         self.end: End | None = None
+
+    @property
+    def _advance(self) -> Advance:
+        return Advance(self.api.run, self.call, self.plan, self.tally)
 
     def report(self) -> dict[str, Any]:
         return {
@@ -96,7 +91,7 @@ class Pager:
         tried: set[Call] = set()
         for plan in self._plans:
             self.plan = plan
-            call = self._next(first)
+            call = self._advance.next_call(first)
             if not self.plan.guessed or (isinstance(call, End) and not tried):
                 return self._following(first)
             if isinstance(call, Call) and call not in tried:
@@ -119,80 +114,11 @@ class Pager:
         promised = (first.signals.more and first.signals.more.value) or self.tally.rows < (self.tally.total or 0)
         if not second.length and promised and not second.signals.cursor:
             return None
-        return None if _is_repeat(first, second) else second
+        return None if is_repeat(first, second) else second
 
     def _following(self, page: Page) -> Page | End:
-        call = self._next(page)
-        return call if isinstance(call, End) else self._fetch(call, self._expected(page))
-
-    def _expected(self, page: Page) -> Iterator[Call]:
-        """The calls after the next one, if the total is known and pages stay as full as this one."""
-        plan, tally = self.plan, self.tally
-        if not plan.counter or plan.method == "range" or plan.start > 1 or not page.length:
-            return
-        pages_left = (
-            -((tally.rows - tally.total) // page.length) if tally.total else (page.signals.pages or 0) - tally.pages
-        )
-        for ahead in range(1, min(pages_left, (plan.max_requests or sys.maxsize) - tally.pages)):
-            position = plan.start + (
-                tally.rows + ahead * page.length if plan.method == "offset" else tally.pages + ahead
-            )
-            if plan.end is not None and position > plan.end:
-                return
-            yield plan.counter.put(self.call, position)
-
-    def _next(self, page: Page) -> Call | End:
-        plan = self.plan
-        if stop := next((stop for stop in plan.stops if stop.holds(page)), None):
-            return End("stop condition", certain=not stop.on_absence)
-        if page.signals.says_last and plan.method != "range":
-            return End("flag says last page", certain=True)
-        if plan.method in ("auto", "none"):
-            return End("single page")
-        following = self._next_count(page) if plan.counter else self._next_pointer(page)
-        if isinstance(following, Call) and self.tally.pages == plan.max_requests and (page.length or not plan.counter):
-            raise completeness.unfollowed(
-                self.tally, "is the last that MaxRequestNumber allows, but the data has not ended. Raise that rule"
-            )
-        return following
-
-    def _next_pointer(self, page: Page) -> Call | End:
-        plan, tally = self.plan, self.tally
-        if not page.length and tally.total and tally.rows >= tally.total:
-            return End("total reached", certain=True)
-        if plan.method == "nextLink":
-            link = plan.link(page) if plan.link else page.signals.link and page.signals.link.value
-            if is_absent(link):
-                return End("no next link")
-            if not isinstance(link, str):
-                raise completeness.unfollowed(
-                    tally, "has something other than a URL as its next link. Correct the path"
-                )
-            return self.call.to(http.follow(page.url, link))
-        values = [(slot, value) for probe, slot in plan.carries if not is_absent(value := probe(page))]
-        if not values or (plan.guessed and values[0][1] in (0, -1, "0", "null")):
-            return End("no cursor")
-        return functools.reduce(lambda call, carried: carried[0].put(call, carried[1]), values, self.call)
-
-    def _next_count(self, page: Page) -> Call | End:
-        plan, tally = self.plan, self.tally
-        assert plan.counter
-        position = plan.start + (tally.rows if plan.method == "offset" else tally.pages * plan.step)
-        if plan.end is not None and (position - plan.end) * plan.step > 0:
-            if plan.method != "range" and page.length and (tally.total is None or tally.rows < tally.total):
-                self.api.run.warn("The RANGE ended before an empty page did. Leave its end blank to read everything.")
-            return End("end of range")
-        if not page.length and (plan.method != "range" or plan.end is None):
-            return End("empty page")
-        if plan.method != "range" and plan.start <= 1 and not (page.signals.more and page.signals.more.value):
-            if tally.check_total and tally.total is not None:
-                if tally.rows == tally.total:
-                    return End("total reached")
-            elif plan.method == "page" and page.signals.pages == (
-                position - 1 if page.signals.pages_is_last_number else tally.pages
-            ):
-                return End("last page number")
-        return plan.counter.put(self.call, position)
+        call = self._advance.next_call(page)
+        return call if isinstance(call, End) else self._fetch(call, self._advance.expected_calls(page))
 
     def finish(self, last: Page, end: End) -> None:
         plan, tally = self.plan, self.tally
@@ -288,18 +214,3 @@ class Pager:
                 self.api.run.warn(
                     f"A list inside the records has further pages ({key}), which were not read. Use forEach to read them."
                 )
-
-
-def _is_repeat(first: Page, second: Page) -> bool:
-    """Whether the server ignored our guess. A field that tells rows apart shows it, even if others have changed."""
-    if not first.length or not second.length or first.digest == second.digest:
-        return bool(second.length) and bool(first.length)
-    sample = first.array[0] if isinstance(first.array[0], dict) else {}
-    for name in ["id"] if "id" in sample else [name for name, value in sample.items() if isinstance(value, str | int)]:
-        before, after = (
-            {exact.as_text(row.get(name)) for row in page.array if isinstance(row, dict)} for page in (first, second)
-        )
-        is_key = name == "id" or (len(before) == len(first.array) > 2 and not re.search("(?i)index|pos|row|rank", name))
-        if is_key and len(before & after) * 2 > max(len(before), len(after)):
-            return True
-    return False

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from shared.sources.rest.paths import spell
@@ -49,6 +50,8 @@ def simple(name: str) -> str:
 
 def whole(value: Any) -> int | None:
     if isinstance(value, str) and re.fullmatch(r"[0-9]{1,18}", value):
+        return int(value)
+    if isinstance(value, Decimal) and 0 <= value < 10**18 and value == int(value):
         return int(value)
     return value if type(value) is int and value >= 0 else None
 
