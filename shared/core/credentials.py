@@ -66,7 +66,8 @@ def app_token(scope: str, rejected: str | None = None) -> str:
             credential = _credential()
         try:
             token = credential.get_token(scope)
-        except AzureError as error:
+        except (AzureError, ValueError) as error:  # ValueError: an error page that is not JSON
+            _credential.cache_clear()  # it would replay this answer for a while
             raise _sign_in_problem(error) from None
         return token.token, token.expires_on - time.time()
 
