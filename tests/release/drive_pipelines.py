@@ -60,6 +60,8 @@ def run(name, values):
             status, history[-1]["output"] = perform(activity.type, properties)
             assert status == 200, "ADF would show this status and no message"
             activity.set_result(DependencyCondition.SUCCEEDED, history[-1]["output"])
+        if activity.type == "Fail":
+            break  # as in ADF; the framework would go on to the activities after the If
     return history
 
 
