@@ -83,7 +83,7 @@ def test_the_walk_equals_a_plain_listing(app, simulated, seed, hierarchical, hee
     rng = random.Random(seed)
     names, special = random_tree(rng, hierarchical)
     server = simulated(names, special, hierarchical=hierarchical, heeds_start_from=heeds_start_from)
-    root = rng.choice(["", *{name.rpartition("/")[0] for name in sorted(names)[:3]}])
+    root = rng.choice(["", *(name.rpartition("/")[0] for name in sorted(names)[:3])])
     prefix = f"{root}/" if root else ""
     everything = sdk_listing(server, prefix)
     server.handler.page_size, server.handler.uneven = rng.choice([2, 5, 20]), random.Random(seed)

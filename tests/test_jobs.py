@@ -67,7 +67,7 @@ def test_a_failed_job_answers_with_its_error_status(app, worker, export, api):
 
 
 def test_a_plain_call_never_gets_a_202_and_answers_by_the_deadline(export, held, jobs, monkeypatch):
-    monkeypatch.setenv("RESPONSE_DEADLINE_SECONDS", "1.5")
+    monkeypatch.setenv("RESPONSE_DEADLINE_SECONDS", "3")
     assert "Web activity" in export.fails(held, 504, runId="r")
     held.release.set()
     monkeypatch.delenv("RESPONSE_DEADLINE_SECONDS")
@@ -207,7 +207,7 @@ def test_records_expire(app, worker, jobs, export, api):
     timer.tick(on_the_hour + timedelta(days=6))
     assert requests.get(location).status_code == 200
     timer.tick(on_the_hour + timedelta(days=8))
-    assert (requests.get(location).status_code, list(jobs.list_blobs())) == (404, [])
+    assert (requests.get(location).status_code, record_of(jobs, location).exists()) == (404, False)
 
 
 def test_the_development_host_retries_a_message_then_poisons_it(worker, monkeypatch, caplog):

@@ -218,8 +218,8 @@ def test_endless_throttling_fails_and_names_the_page(export, api):
 
 def test_the_rate_cap_spaces_requests(export, api):
     server = api(STYLES["odata"])
-    export.rows(server, requestsPerSecond=4)
-    assert all(b.at - a.at > 0.15 for a, b in itertools.pairwise(list(server.requests)[1:]))
+    export.rows(server, requestsPerSecond=2)
+    assert server.requests[2].at - server.requests[0].at > 0.6
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,7 @@ def test_all_workers_pause_together(app, library, graph, monkeypatch, answer):
     # The other worker is held until the pause has surely begun, and must then wait it out too.
     graph.fail(
         lambda request: folders[1].parent.id in request.path,
-        lambda request, handler: time.sleep(0.4) or handler(request),
+        lambda request, handler: time.sleep(0.7) or handler(request),
     )
     assert app.ok(OP, WHOLE)["count"] == 2
     paused, later = (

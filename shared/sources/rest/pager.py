@@ -70,6 +70,8 @@ class Pager:
                     if page.may_nest_pages:
                         self._warn_of_nested_pages(batch)
                     yield batch
+            if page.spool:
+                page.spool.close()
             following = self._second(page) if self.tally.pages == 1 else self._following(page)
             if isinstance(following, End):
                 self.finish(page, following)
@@ -174,7 +176,7 @@ class Pager:
             message = f"{what} is over 6 MiB, so collectionReference must lead by plain names to one array. Change it."
             raise Failure(413, "ResponseTooLarge", message)
         else:
-            page.digest = fetched.digest
+            page.digest, page.spool = fetched.digest, fetched.content
         return page
 
     def digest(self, page: Page) -> bytes:

@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl, quote
 
 from shared.core import exact, urls
 from shared.core.errors import bad_request
+from shared.core.spool import Spool
 from shared.sources.rest.client import Call
 from shared.sources.rest.paths import MISSING, parse_path
 from shared.sources.rest.signals import Signals
@@ -28,6 +29,7 @@ class Page:
     length: int
     digest: bytes
     signals: Signals
+    spool: Spool | None = None  # holds a large page until its records have been read
     may_nest_pages: bool = True
     last: Any = None  # the last record, once they have been read
 
