@@ -1,7 +1,6 @@
 """The base of every request model: it accepts what ADF really sends and says what is wrong with the rest."""
 
 import difflib
-import hashlib
 import json
 import re
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from pydantic.alias_generators import to_camel
 
 from shared.core.body import load_json, refuse_expression
 from shared.core.errors import bad_request
+from shared.core.hashes import short_hash
 from shared.core.times import parse_bound, parse_time
 
 M = TypeVar("M", bound=BaseModel)
@@ -123,7 +123,7 @@ class Model(BaseModel):
     def fingerprint(self, **which: Any) -> str:
         """A hash of the fields. Defaults are left out, so that it survives a release that adds a field."""
         fields = self.model_dump(mode="json", exclude_defaults=True, **which)
-        return hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()[:32]
+        return short_hash(json.dumps(fields, sort_keys=True), 32)
 
     def check_keys(self, kind: str, required: set[str], optional: set[str]) -> None:
         """For a model whose keys depend on its `kind`."""

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import hashlib
 import json
 import uuid
 from dataclasses import dataclass, field
@@ -13,6 +12,7 @@ import orjson
 
 from shared.core import settings, state
 from shared.core.errors import Failure
+from shared.core.hashes import short_hash
 from shared.core.model import Request
 from shared.core.reply import Reply
 from shared.core.run import Run, now
@@ -30,7 +30,7 @@ def job_id_of(operation: str, request: Request) -> str:
     if not request.run_id:
         return uuid.uuid4().hex
     fields = request.fingerprint(exclude={"async_", "fail_on_error"})
-    return hashlib.sha256(f"{operation} {fields}".encode()).hexdigest()[:32]
+    return short_hash(f"{operation} {fields}", 32)
 
 
 @dataclass(frozen=True)

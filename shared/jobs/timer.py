@@ -1,6 +1,5 @@
 """The timer's tick: queue the schedules that are due, and look after the jobs."""
 
-import hashlib
 import time
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -9,6 +8,7 @@ from typing import Any
 
 from shared.core import state
 from shared.core.errors import Failure
+from shared.core.hashes import short_hash
 from shared.core.reply import Reply, log, succeeded
 from shared.core.run import Run, now
 from shared.core.times import iso
@@ -46,7 +46,7 @@ def _step(what: str, work: Callable[[Run], None]) -> None:
 
 
 def _state_path(entry: Entry) -> str:
-    return f"schedules/{hashlib.sha256(entry.name.casefold().encode()).hexdigest()[:32]}.json"
+    return f"schedules/{short_hash(entry.name.casefold(), 32)}.json"
 
 
 def _advance(run: Run, entry: Entry, at: datetime) -> None:

@@ -8,12 +8,13 @@ from pydantic import BeforeValidator, model_validator
 
 from shared.core import model, settings, state
 from shared.core.errors import Failure
+from shared.core.hashes import short_hash
 from shared.core.location import join
 from shared.core.model import Flag, one_or_many
 from shared.core.run import Run, now
 from shared.core.storage import open_container
 from shared.operations.manifest import write_manifests
-from shared.operations.mirror.blobs import inventory, short_hash
+from shared.operations.mirror.blobs import inventory
 from shared.operations.mirror.copier import Copier
 from shared.operations.mirror.pruning import prune
 from shared.operations.mirror.rounds import Rounds

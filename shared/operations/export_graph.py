@@ -1,13 +1,13 @@
 """Export all Entra users, or any other Microsoft Graph collection."""
 
 import dataclasses
-import hashlib
 import re
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
 from shared.core.errors import bad_request
+from shared.core.hashes import short_hash
 from shared.core.model import Flag
 from shared.core.run import Run
 from shared.operations.export import ExportRequest, Feed, export, save_response
@@ -79,7 +79,7 @@ def run(request: Request, run: Run) -> dict[str, Any]:
         route.options.get("$filter"),
         route.options.get("$search"),
     ]
-    origin = Origin(hashlib.sha256(repr(source).encode()).hexdigest()[:32])
+    origin = Origin(short_hash(repr(source), 32))
     if request.incremental:
         return _export_delta(request, run, api, delta_route(route), origin)
     pager = GraphPager(api, route, check_total=request.check_total)

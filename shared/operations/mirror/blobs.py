@@ -1,10 +1,10 @@
 """The blobs of a copy: their names, and what their metadata says of where they came from."""
 
-import hashlib
 import re
 from typing import NamedTuple, Self
 from urllib.parse import quote
 
+from shared.core.hashes import short_hash
 from shared.core.run import Run
 from shared.core.storage import Container
 from shared.sources.blobs.pages import Lister
@@ -14,10 +14,6 @@ from shared.sources.listing.filters import Filters, Scope
 from shared.sources.listing.items import Item
 
 _ALTERED = re.compile("[\\\\\x00-\x1f\x7f-\x9f\ue000-\uf8ff\ufdd0-\ufdef\ufff0-\uffff]|[. ]$")
-
-
-def short_hash(text: str, length: int = 16) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()[:length]
 
 
 def blob_path(relative: str) -> str:

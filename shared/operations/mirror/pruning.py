@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from shared.core.parallel import Task, explore
-from shared.core.state import unless
+from shared.core.state import delete, unless
 from shared.operations.mirror.copier import Copier
 from shared.sources.listing.filters import Scope
 
@@ -38,11 +38,9 @@ def prune(copier: Copier, scope: Scope, concurrency: int) -> list[str]:
         with unless(412):  # someone has changed it since, so it is no longer ours
             if not copier.dry_run:
                 copier.run.confirm()
-                with unless(404):
-                    delete = copier.container.client.delete_blob
-                    copier.container.call(
-                        copier.run, delete, path, etag=stored.etag, match_condition=MatchConditions.IfNotModified
-                    )
+                delete(
+                    copier.run, copier.container, path, etag=stored.etag, match_condition=MatchConditions.IfNotModified
+                )
             del copier.stored[path]
             yield path
 

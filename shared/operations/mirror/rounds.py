@@ -7,8 +7,8 @@ different globs may share a source and sink, so each set of globs has its own la
 from dataclasses import dataclass
 from typing import Any, Self
 
+from shared.core.hashes import short_hash
 from shared.core.run import Run
-from shared.operations.mirror.blobs import short_hash
 from shared.sources.listing.filters import Filters
 
 REMEMBERED = 1000

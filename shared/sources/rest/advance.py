@@ -85,7 +85,7 @@ class Advance:
             return End("end of range")
         if not page.length and (plan.method != "range" or plan.end is None):
             return End("empty page")
-        if plan.method != "range" and plan.start <= 1 and not (page.signals.more and page.signals.more.value):
+        if plan.method != "range" and plan.start <= 1 and not page.signals.has_more:
             if tally.check_total and tally.total is not None:
                 if tally.rows == tally.total:
                     return End("total reached")

@@ -75,7 +75,7 @@ def detect(page: Page) -> list[Plan]:
     if signals.link:
         return [Plan("nextLink")]
     plans = _cursor_plans(call, signals.cursor) if signals.cursor else []
-    has_more = bool(signals.more and signals.more.value)
+    has_more = signals.has_more
     if signals.has_empty_pointer and not has_more:
         return plans
     sent = next((number for method, _, number in counters_in(call) if method == "offset"), None)

@@ -113,7 +113,7 @@ class Pager:
             if refusal.their_status in (400, 404, 422):
                 return None
             raise
-        promised = (first.signals.more and first.signals.more.value) or self.tally.rows < (self.tally.total or 0)
+        promised = first.signals.has_more or self.tally.rows < (self.tally.total or 0)
         if not second.length and promised and not second.signals.cursor:
             return None
         return None if is_repeat(first, second) else second
@@ -124,7 +124,7 @@ class Pager:
 
     def finish(self, last: Page, end: End) -> None:
         plan, tally = self.plan, self.tally
-        exhausted = plan.counter is not None and not last.length and not (last.signals.more and last.signals.more.value)
+        exhausted = plan.counter is not None and not last.length and not last.signals.has_more
         if (
             not end.certain
             and not exhausted

@@ -94,6 +94,10 @@ class Signals:
     has_empty_pointer: bool = False  # a next link or cursor that is null
 
     @property
+    def has_more(self) -> bool:
+        return bool(self.more and self.more.value)
+
+    @property
     def is_paged(self) -> bool:
         return bool(
             self.link
@@ -190,7 +194,7 @@ def _note_flag(signals: Signals, leaf: Leaf, name: str) -> bool:
     if _MORE.fullmatch(name) or _LAST.fullmatch(name) or (name == "next" and value):
         more = value != bool(_LAST.fullmatch(name))
         about_the_page = len(leaf.keys) == 1 or leaf.beside_list or _PAGING_PARENT.fullmatch(simple(leaf.keys[-2]))
-        if (more or about_the_page) and not (signals.more and signals.more.value):
+        if (more or about_the_page) and not signals.has_more:
             signals.more, signals.says_last = leaf._replace(value=more), not more
     elif _MAYBE_MORE.fullmatch(name) or _MAYBE_LAST.fullmatch(name):
         signals.more = signals.more or leaf._replace(value=value != bool(_MAYBE_LAST.fullmatch(name)))
