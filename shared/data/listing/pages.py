@@ -12,7 +12,8 @@ from shared.core.retry import retry_after
 from shared.core.run import Run
 from shared.data.listing.page_xml import Page, parse_page
 
-PAGE_SIZE = 5000
+_PAGE_SIZE = 5000
+_DETAILED_PAGE_SIZE = 1500  # a blob takes some 2 KB with its metadata, and a walk holds dozens of pages
 # The tree of one page takes some 25 MB, which the allocator keeps for each thread that ever built one.
 _PARSERS = ThreadPoolExecutor(2)
 API_VERSION = "2023-11-03"
@@ -27,16 +28,20 @@ class Lister:
     container: Container
     detailed: bool = False  # read EXTRA_FIELDS too
 
+    @property
+    def page_size(self) -> int:
+        return _DETAILED_PAGE_SIZE if self.detailed else _PAGE_SIZE
+
     def pages(
         self,
         prefix: str,
         *,
         one_level: bool = False,
         start: str = "",
-        size: int = PAGE_SIZE,
+        size: int | None = None,
         first_size: int | None = None,
     ) -> Iterator[Page]:
-        marker = ""
+        marker, size = "", size or self.page_size
         while True:
             most = size if marker else first_size or size
             page = self.page(prefix, one_level=one_level, start=start, size=most, marker=marker)

@@ -22,7 +22,7 @@ from shared.core.parallel import Task, explore
 from shared.data.listing.filters import Scope
 from shared.data.listing.items import Item, parent_prefix
 from shared.data.listing.page_xml import Page
-from shared.data.listing.pages import PAGE_SIZE, Lister
+from shared.data.listing.pages import Lister
 from shared.sources.blobs.level import Level, Readers, Step
 
 WORKERS = 16
@@ -51,7 +51,7 @@ class _Walker:
             choosy = [folder for folder in folders if self.scope.is_choosy(folder)]
             yield from (Task(folder, partial(self._open, folder)) for folder in choosy)
             folders, others = [folder for folder in folders if folder not in choosy], others + choosy
-        most = max(len(folders) / _FAN_OUT, PAGE_SIZE / typical_size if typical_size else 1, 1)
+        most = max(len(folders) / _FAN_OUT, self.lister.page_size / typical_size if typical_size else 1, 1)
         for group in _groups(sorted(folders), sorted(others), most):
             yield Task(group[0], partial(self._sweep, group))
 
@@ -115,7 +115,7 @@ class _Walker:
         blobs: list[Item] = []
         own, start = set(folders), len(parent_prefix(folders[0][:-1]))
         reached: set[str] = set()
-        size = _FIRST_LOOK if folders == [self.scope.root] else PAGE_SIZE
+        size = _FIRST_LOOK if folders == [self.scope.root] else None
         for number, page in enumerate(_with_entries(self.lister.pages(commonprefix(folders), size=size)), 1):
             if len(folders) == 1:
                 blobs += page.blobs
