@@ -72,7 +72,7 @@ def _run(name: str, words: list[str]) -> int:
         if out is not None:
             from shared.local.out_file import with_out
 
-            request = with_out(run, operation, request, out)
+            request = with_out(operation, request, out)
     except Failure as failure:
         return _print(failed(run, failure))
     with _progress(operation.name, run):

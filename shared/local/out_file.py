@@ -11,7 +11,7 @@ from shared.core.errors import bad_request
 from shared.core.fields import one_or_many, unpacked
 from shared.core.keys import normalized_name
 from shared.core.model import validate
-from shared.core.run import Run
+from shared.data.reading import ReadOptions
 from shared.data.shape import OwnShape
 from shared.formats.registry import format_for
 from shared.operations import Operation
@@ -20,7 +20,7 @@ from shared.sinks.local.target import LocalTarget
 from shared.sinks.registry import TARGETS
 
 
-def with_out(run: Run, operation: Operation, request: dict[str, Any], path: str) -> dict[str, Any]:
+def with_out(operation: Operation, request: dict[str, Any], path: str) -> dict[str, Any]:
     """The sink's columns and file settings still apply."""
     if operation.name == "CopySharePoint":
         raise bad_request("A copy goes to a blob folder, so it takes no --out. CrawlSharePoint lists the files.")
@@ -32,12 +32,21 @@ def with_out(run: Run, operation: Operation, request: dict[str, Any], path: str)
         raise bad_request(f"sink: {error}.") from None
     if len(sinks) > 1:
         raise bad_request(f"--out takes the place of one sink, and the request has {len(sinks)}. Leave one in it.")
-    for_reading = [key for key in rest if normalized_name(key) in map(normalized_name, CSV_KEYS)]
-    if for_reading and not sinks:
-        example = json.dumps({for_reading[0]: rest[for_reading[0]]}, default=str)
-        run.warn(f"{for_reading[0]} is for reading the source. For the file that is written, give --sink '{example}'.")
+    if not sinks and issubclass(operation.model, ReadOptions):
+        _refuse_unclear_csv_settings(rest, path)
     _use_the_whole_disk()
     return rest | {"sink": validate(LocalTarget, kept | {"fileName": path})}
+
+
+def _refuse_unclear_csv_settings(request: dict[str, Any], path: str) -> None:
+    """The settings for reading CSV have the same names as those for writing it."""
+    csv_keys = set(map(normalized_name, CSV_KEYS))
+    given = {key: value for key, value in request.items() if normalized_name(key) in csv_keys}
+    if given and (file_format := format_for(path)) and file_format.name == "csv":
+        raise bad_request(
+            f"{', '.join(given)} could be for the source or for {path}. For the file, give instead: "
+            f"--sink '{json.dumps(given, default=str)}'. For the source alone, keep it and add: --sink '{{}}'"
+        )
 
 
 def _settings_of(sink: Any, path: str) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -223,9 +224,16 @@ def test_a_flag_is_heeded_in_any_letter_case(run, api, tmp_path, flag):
     assert (tmp_path / "o.csv").read_text() == "old"
 
 
-def test_a_setting_for_reading_is_not_taken_for_the_files(run, api):
-    reply = run("ExportApi", "--url", api(*PAGES).url, "--column-delimiter", ";", "--out", "o.csv").reply
-    assert """--sink '{"columnDelimiter": ";"}'""" in reply["warnings"][0]
+def test_a_setting_that_could_be_for_the_source_or_the_file_is_refused_with_both_ways(run, api, tmp_path):
+    url = api(Response(200, b"a;b\n1;2\n", {"Content-Type": "text/csv"})).url
+    words, delimiter = ["ExportApi", "--url", url, "--out", "o.csv"], ["--column-delimiter", ";"]
+    message = run(*words, *delimiter).reply["error"]["message"]
+    for_file, for_source = re.findall("--sink '(.*?)'", message)
+    assert names(tmp_path) == []
+    run(*words, "--sink", for_file)
+    assert (tmp_path / "o.csv").read_text().split() == ["a;b", "1;2"]
+    run(*words, *delimiter, "--sink", for_source)
+    assert (tmp_path / "o.csv").read_text().split() == ["a,b", "1,2"]
 
 
 @pytest.mark.parametrize(
