@@ -32,7 +32,9 @@ def wide_list(sharepoint, library, items):
 
 
 @pytest.mark.parametrize("move", [("b/y/3.csv", "a/x/3.csv"), ("b/y", "a/x/y")], ids=["file", "folder"])
-def test_what_moves_while_the_job_sleeps_is_not_lost(queued, sharepoint, library, graph, lake, move):
+@pytest.mark.parametrize("delta", ["answers", "is refused", "is refused later"])
+def test_what_moves_while_the_job_sleeps_is_not_lost(queued, sharepoint, library, graph, lake, move, delta):
+    library.delta.is_refused = delta == "is refused"
     for path in ["a/x/1", "a/x/2", "b/y/3", "b/y/4"]:
         library.put(f"{path}.csv", f"id\n{path[-1]}\n".encode())
     b = library.find("b").id
@@ -40,6 +42,7 @@ def test_what_moves_while_the_job_sleeps_is_not_lost(queued, sharepoint, library
     job = queued({"url": f"{SITE}/Dokumente", "sink": lake.file("o.jsonl")}, "ExportFiles")
     assert job.work()
     library.move(*move)
+    library.delta.is_refused = delta != "answers"
     reply = drive(job)
     assert sorted(row["id"] for row in lake.lines("o.jsonl")) == list("1234"), reply["warnings"]
 

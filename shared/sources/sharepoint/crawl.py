@@ -15,7 +15,7 @@ from shared.data.listing.items import Item, as_prefix
 from shared.sources.sharepoint.address import SharePointSource
 from shared.sources.sharepoint.drive import Drive, Entry, Start
 from shared.sources.sharepoint.folder_memory import REMEMBERED_AT, SHORT, FolderMemory
-from shared.sources.sharepoint.latecomers import Latecomer, Latecomers
+from shared.sources.sharepoint.latecomers import Latecomers
 from shared.sources.sharepoint.short_folders import describe
 
 _LISTINGS = 3
@@ -85,9 +85,9 @@ class Crawl:
             yield self.scope.keep(self._items({start.path: start.entry}))
             return
         yield from explore(run, Task("", partial(self._folder, start.entry, start.path)), self.source.concurrency)
-        wanted = filter(self._is_wanted, self._latecomers.found())
-        if folders := {one.folder_id: one.folder_path for one in wanted}:
-            yield from explore(run, Task("", partial(self._list_again, folders)), self.source.concurrency)
+        folders = self._latecomers.folders_to_list_again(self._is_unmet_and_wanted)
+        again = [Task(path, partial(self._list_again, folder_id, path)) for folder_id, path in folders.items()]
+        yield from explore(run, Task[list[Item]]("", lambda: again), self.source.concurrency)
         self.short_folders.sort(key=lambda folder: folder.path)
         if self.short_folders and not self.source.check_total:
             run.warn(f"{describe(self.short_folders)} They were left out, since checkTotal is false.")
@@ -114,18 +114,20 @@ class Crawl:
         if folder_id == self.start.entry["id"] and any(entered):
             self._latecomers.watch()
 
-    def _is_wanted(self, latecomer: Latecomer) -> bool:
-        path = join(latecomer.folder_path, latecomer.name)
-        return hash(latecomer.id) not in self._met and (self.scope.wants_path(path) or self.scope.enters(f"{path}/"))
+    def _is_unmet_and_wanted(self, item_id: str, path: str) -> bool:
+        return hash(item_id) not in self._met and (self.scope.wants_path(path) or self.scope.enters(f"{path}/"))
 
-    def _list_again(self, paths: dict[str, str]) -> Iterator[_Step]:
-        for folder_id, path in paths.items():
-            folder = self.drive.item(folder_id)
-            listed = self.drive.children(folder_id, path) if folder else []
-            unmet = [child for child in listed if hash(child["id"]) not in self._met]
-            new = [child for child in unmet if self._latecomers.is_new_place(folder_id, child["name"])]
-            self._meet(new, path)
-            yield from self._steps({join(path, child["name"]): child for child in new})
+    def _list_again(self, folder_id: str, path: str) -> Iterator[_Step]:
+        try:
+            listed = self.drive.children(folder_id, path)
+        except Refusal as refusal:
+            if refusal.their_status != 404:
+                raise
+            return
+        unmet = {child["id"]: child for child in listed if hash(child["id"]) not in self._met}
+        new = [child for child in unmet.values() if self._latecomers.is_new_place(folder_id, child["name"])]
+        self._meet(new, path)
+        yield from self._steps({join(path, child["name"]): child for child in new})
 
     def _steps(self, children: dict[str, Entry]) -> Iterator[_Step]:
         for below, child in children.items():
