@@ -16,6 +16,7 @@ class Block:
     columns: dict[str, "pa.Array | list[Any]"]  # an array is of text, booleans or 64-bit integers
     types: dict[str, DataType] = field(default_factory=dict)  # where the file states one. Dates are ISO 8601 text
     has_loose_text: bool = False  # people may have spelt its numbers and dates in their own way
+    only_if_named: frozenset[str] = frozenset()  # columns for the sinks that ask for them, and for no others
 
     def __len__(self) -> int:
         return self.rows
@@ -35,3 +36,8 @@ class Block:
     def records(self) -> list[dict[str, Any]]:
         lists = (values if isinstance(values, list) else values.to_pylist() for values in self.columns.values())
         return [dict(zip(self.columns, row, strict=True)) for row in zip(*lists, strict=True)]
+
+    def raw_records(self) -> list[dict[str, Any]]:
+        """For a sink that names no columns."""
+        shown = {name: values for name, values in self.columns.items() if name not in self.only_if_named}
+        return replace(self, columns=shown).records()

@@ -48,6 +48,7 @@ class Collector:
         self._held: list[Record] = []
         self._held_bytes = 0
         self._stated = StatedTypes()
+        self._only_if_named: frozenset[str] = frozenset()
         self._parts = [(1, WHOLE_SOURCE)]  # each with the number of its first row
 
     def keep_whole(self, names: Iterable[str]) -> None:
@@ -68,6 +69,7 @@ class Collector:
 
     def _add_block(self, block: Block) -> None:
         self._stated.note(block)
+        self._only_if_named = block.only_if_named
         if self._unroll_by and block.rows:
             self._add_records(block.records())
             return
@@ -99,6 +101,9 @@ class Collector:
     def table(self, shape: SinkShape) -> Table:
         self._spool_held_rows()
         found = self._stated.given_to(self._pivot.root.members)
+        if not shape.columns:
+            unnamed = self._only_if_named.difference(self._unroller.keys[:1])
+            found = {name: field for name, field in found.items() if name not in unnamed}
         if self._unroll_by and self.rows and not self._unroller.met_an_array:
             self._run.warn(f"No record has an array at '{self._unroll_by}', so nothing was unrolled.")
         spellings = {key.lower(): key for key in found}

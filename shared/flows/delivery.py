@@ -122,7 +122,7 @@ class Delivery:
         elif records:
             self._is_blank = False
         if self._streaming(Form.RECORDS):
-            self.add_as(Form.RECORDS, records if isinstance(records, list) else records.records())
+            self.add_as(Form.RECORDS, records if isinstance(records, list) else records.raw_records())
         self.add_to_tables(records, part)
 
     def add_to_tables(self, records: "list[Any] | Block", part: Part) -> None:

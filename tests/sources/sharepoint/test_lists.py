@@ -198,6 +198,15 @@ def test_system_and_hidden_columns_come_when_they_are_named(export, tasks):
     assert export(columns="ID,Version,GUID") == [{"ID": 1, "Version": "1.0", "GUID": "{1}"}]
 
 
+@pytest.mark.parametrize("name", ["all.jsonl", "all.csv"])
+def test_a_hidden_column_goes_only_to_the_sink_that_names_it(export, tasks, lake, name):
+    tasks.add(Title="a", GUID="{1}")
+    export(sink=[lake.file("out.jsonl", columns="ID"), lake.file(name)])
+    alone = lake.read(name)
+    export(sink=[lake.file("out.jsonl", columns="ID,GUID"), lake.file(name)])
+    assert (lake.lines("out.jsonl"), lake.read(name)) == ([{"ID": 1, "GUID": "{1}"}], alone)
+
+
 def test_changes_and_removals_reach_a_table(export, tasks, db, jobs):
     tasks.add_column("Hours", number={})
     for number in range(5):

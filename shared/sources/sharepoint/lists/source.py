@@ -78,15 +78,16 @@ class ListItems:
         digest = short_hash(repr([place.id, str(self.wanted.zone), [dataclasses.astuple(one) for one in columns]]))
         self._schema = {"schema": digest, "titles": {one.name: one.title for one in columns}}
         self._items = self._open(place, reader.expansion)
+        hidden = frozenset(title for column in columns if not column.is_default for title in column.titles)
         with contextlib.closing(self._items.read()) as batches:
             has_given_columns = False
             for items, _ in batches:
                 assert isinstance(items, list)
                 reader.complete(_present(items), lambda item: f"{place.route}/items/{int(item['id'])}")
                 has_given_columns = True
-                yield Batch(self._block(values, items))
+                yield Batch(self._block(values, items, hidden))
         if not has_given_columns:
-            yield Batch(self._block(values, []))
+            yield Batch(self._block(values, [], hidden))
         self._has_ended = True
 
     def _open(self, place: ListPlace, expansion: str) -> PagedSource | DeltaSource:
@@ -113,12 +114,13 @@ class ListItems:
         self._were_columns_changed = True
         return None
 
-    def _block(self, values: Values, items: list[Entry]) -> Block:
+    def _block(self, values: Values, items: list[Entry], hidden: frozenset[str]) -> Block:
         columns: dict[str, Any] = values.of(items)
-        if not self.since:
-            return Block(len(items), columns, values.types)
-        columns[REMOVED] = [item[REMOVED] for item in items]
-        return Block(len(items), columns, values.types | {REMOVED: DataType(Kind.BOOLEAN)})
+        types = values.types
+        if self.since:
+            columns[REMOVED] = [item[REMOVED] for item in items]
+            types = types | {REMOVED: DataType(Kind.BOOLEAN)}
+        return Block(len(items), columns, types, only_if_named=hidden)
 
     def outcome(self) -> Outcome:
         if not self._items:
