@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from sandbox.world import World
 
 SPAWN = multiprocessing.get_context("spawn")
+_QUIET = 0.05  # of a core
 # A contestant does its imports, then returns the work to time. The work returns how many things it delivered.
 Contestant = Callable[..., Callable[[], int]]
 
@@ -30,6 +31,7 @@ class Result:
     cpu_seconds: float
     peak_mb: float
     count: int
+    stolen_seconds: float
 
 
 @contextlib.contextmanager
@@ -71,11 +73,18 @@ def peak_mb() -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
 
 
+def _stolen_seconds() -> float:
+    """CPU time that the host of a virtual machine has given to others."""
+    steal_ticks = int(Path("/proc/stat").read_text().split()[8])
+    return steal_ticks / os.sysconf("SC_CLK_TCK")
+
+
 def _measure(contestant: Contestant, arguments: tuple[Any, ...]) -> Result:
     work = contestant(*arguments)
-    started, cpu = time.perf_counter(), time.process_time()
+    started, cpu, stolen = time.perf_counter(), time.process_time(), _stolen_seconds()
     count = work()
-    return Result(time.perf_counter() - started, time.process_time() - cpu, peak_mb(), count)
+    seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu
+    return Result(seconds, cpu_seconds, peak_mb(), count, _stolen_seconds() - stolen)
 
 
 def measure(
@@ -91,8 +100,10 @@ def measure(
     middle = statistics.median_low(result.seconds for result in results)
     result = next(result for result in results if result.seconds == middle)
     ratio = f"  Factotum is {result.seconds / beside.seconds:.1f} times as fast" if beside else ""
+    stolen = result.stolen_seconds / result.seconds
+    busy = f"  (busy host: {stolen:.0%} of a core was stolen)" if stolen > _QUIET else ""
     print(
-        f"{label:44} {result.seconds:7.2f} s  CPU {result.cpu_seconds:6.2f} s  peak {result.peak_mb:5.0f} MB{ratio}",
+        f"{label:44} {result.seconds:7.2f} s  CPU {result.cpu_seconds:6.2f} s  peak {result.peak_mb:5.0f} MB{ratio}{busy}",
         flush=True,
     )
     return result
