@@ -24,9 +24,11 @@ from shared.data.listing.pages import Lister
 
 Step = list[Item] | Task[list[Item]]
 Fence = list[str]  # the first names of a range; several, in case some are deleted meanwhile
+_Splitting = Generator[Step, None, Fence | None]
 _FENCE_NAMES = 50
 _MOST_CUTS = 16
 _FIRST_PAGE = 1500  # short, since a long folder cannot be split until it has come
+_RANGE_PAGE = 3000  # a range's last page runs on into the next range, and that part is read in vain
 _PLAIN = "\ud7ff"  # above this, UTF-16 and Python sort differently
 _SORTS_BEFORE_SLASH = re.compile(r"[\0-.]")
 _SORTS_UNRELIABLY = re.compile(r"[/\ud800-\U0010ffff]")  # a slash, or a character above _PLAIN
@@ -84,13 +86,13 @@ class Level:
         return self.folder + _SORTS_UNRELIABLY.split(path[len(self.folder) :])[0]
 
     def _range(self, start: str, fence: Fence | None) -> Iterator[Step]:
-        first_size = None if start else _FIRST_PAGE
+        size, first_size = min(_RANGE_PAGE, self.lister.page_size), None if start else _FIRST_PAGE
         with self.readers.reading():
-            for page in self.lister.pages(self.folder, one_level=True, start=start, first_size=first_size):
+            for page in self.lister.pages(self.folder, one_level=True, start=start, size=size, first_size=first_size):
                 names = [blob.path for blob in page.blobs]
                 end = _index_of_fence(names, fence)
                 if end is None and page.marker:
-                    fence = yield from self._split(names, fence)
+                    fence = yield from self._split_after_page(names, fence)
                 yield from self.handle(Page(page.blobs[:end], self._unseen(page.prefixes), page.marker))
                 if end is not None or self._is_past_scope(names[-1:] + page.prefixes[-1:]):
                     return
@@ -98,16 +100,30 @@ class Level:
             message = f"The files in '{self.folder}' kept being deleted while they were listed. Repeat the call."
             raise Restart(Failure(Code.SOURCE_CHANGED, message), limit=2)
 
-    def _split(self, names: list[str], fence: Fence | None) -> Generator[Step, None, Fence | None]:
-        """Hands parts of a range to other tasks, each as soon as its end is found. Returns the range's new fence."""
-        cuts = self._cuts(names, fence)
+    def _split_after_page(self, names: list[str], fence: Fence | None) -> _Splitting:
+        """Cuts to the right of where a page's names first differ would make ranges shorter than a page."""
+        differs_at = len(commonprefix(names))
+        return self._split(names, fence, deepest=differs_at, deepest_later=differs_at - 1)
+
+    def _split(self, names: list[str], fence: Fence | None, deepest: int, deepest_later: int) -> _Splitting:
+        """Hands parts of a range to other tasks, each as soon as its end is found. Returns the range's new fence.
+
+        Each part is split again before it is read, so that workers need not wait for a page between one level of a
+        date and the next. `deepest` is the last place in a name to cut at now, and `deepest_later` for those splits.
+        """
+        cuts = self._cuts(names, fence, deepest)
         if not (first_cut := next(cuts, None)):
             return fence
         self._is_split = True
         for cut, following in itertools.pairwise(itertools.chain([first_cut], cuts, [fence])):
             assert cut
-            yield Task(cut[0], partial(self._range, cut[0], following))
-        return first_cut
+            yield Task(cut[0], partial(self._part, cut, following, deepest_later))
+        return (yield from self._split(names, first_cut, deepest_later, deepest_later))
+
+    def _part(self, first_names: Fence, fence: Fence | None, deepest: int) -> Iterator[Step]:
+        with self.readers.reading():
+            fence = yield from self._split(first_names, fence, deepest, deepest)
+        yield from self._range(first_names[0], fence)
 
     def _is_past_scope(self, last_names: list[str]) -> bool:
         """Whether paging has ruled out all that follows these names."""
@@ -123,16 +139,15 @@ class Level:
                 self._seen.update(new)
             return new
 
-    def _cuts(self, names: list[str], fence: Fence | None) -> Iterator[Fence]:
-        """Where to cut what remains of a range, judged by the page just read."""
+    def _cuts(self, names: list[str], fence: Fence | None, deepest: int) -> Iterator[Fence]:
+        """Where to cut what remains of a range, judged by the last names that are known to be in it."""
         is_paging = self.scope.after or self.scope.before
         if self._ignores_start or is_paging or len(names) < 2 or not self.readers.has_room or names != sorted(names):
             return
         last = names[-1]
-        # The names on this page first differ here, so cuts further right would make ranges shorter than a page.
-        deepest = min(len(commonprefix(names)), len(last) - 1)
+        deepest = min(deepest, len(last) - 1)
         shallowest = len(commonprefix([last, fence[0]])) if fence else len(self.folder)
-        if not self._beyond(last, deepest, 1, fence):
+        if deepest < shallowest or not self._beyond(last, deepest, 1, fence):
             return
         # The leftmost character that still varies within the range gives the most even cuts.
         places = range(shallowest, deepest)
