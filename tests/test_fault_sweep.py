@@ -1,14 +1,9 @@
 """Fails each outbound request of each operation in turn, in each way. FAULT_SWEEP=all runs every case."""
 
 import contextlib
-import dataclasses
-import itertools
 import json
 import logging
-import os
-import random
 import sqlite3
-import time
 import uuid
 from datetime import UTC, datetime
 from urllib.parse import quote, urlencode
@@ -19,25 +14,19 @@ from azure.storage.blob import BlobLeaseClient
 
 from sandbox.entra import Registration
 from sandbox.proxy import Proxy
-from sandbox.server import RESET, Response
 from sandbox.sharepoint import HOST
 from sandbox.site_list import person
 from sandbox.vendors.cost_details import SIGNATURE, CostDetails
 from sandbox.vendors.events import Event
 from shared.clients import credentials, secrets
+from tests.faults import faults_after_a_clean_run, for_each_way
 from tests.sign_in_support import start_sign_ins
 from tests.sources.rest.paging.styles import STYLES
 from tests.support import Lake, unescaped
 
-IS_WHOLE = os.environ.get("FAULT_SWEEP") == "all"
 MARKER = "s3cret+mark/er="
 SIGN_INS = ["oauth2RefreshToken", "jwtBearer", "login"]
 FOLDER = f"https://{HOST}/sites/Finance/Dokumente"
-
-
-def cut(request, handler):
-    response = handler(request)
-    return dataclasses.replace(response, cut_at=len(response.body) // 2) if response.body else RESET
 
 
 def echoing(request):
@@ -45,17 +34,6 @@ def echoing(request):
     page, echo = STYLES["django"](request), "k=" + quote(quote(request.query["k"], safe=""), safe="")
     rows = [row | {"self": f"https://api.example.com/{row['id']}?{echo}"} for row in page["results"]]
     return page | {"results": rows, "next": page["next"] and f"{page['next']}&{urlencode({'k': request.query['k']})}"}
-
-
-WAYS = {
-    "reset": lambda *_: RESET,
-    "cut body": cut,
-    "500": lambda *_: Response(500),
-    "429": lambda *_: Response(429, headers={"Retry-After": "0"}),
-    "expired token": lambda request, _: Response(401, f"expired: {request.target} {request.headers}".encode()),
-    "hang": lambda *_: time.sleep(1.5) or RESET,
-    "lost answer": lambda request, handler: handler(request) and RESET,
-}
 
 
 class Scene:
@@ -213,56 +191,39 @@ def scene(
         server.faults.clear()
 
 
-@pytest.mark.parametrize("ways", [[way] for way in WAYS] if IS_WHOLE else [list(WAYS)], ids="+".join)
-def test_every_fault_ends_in_the_clean_result_or_leaves_the_old_one(scene, ways, monkeypatch, caplog):
+@for_each_way
+def test_every_fault_ends_in_the_clean_result_or_leaves_the_old_one(scene, ways, caplog):
     caplog.set_level(logging.DEBUG)
     for _ in range(2):  # the first also creates containers and meets the vault's challenge
         scene.reset()
         old = scene.outputs()
         clean_reply = scene.call().json()
-    targets = [(server, number) for server in scene.servers for number in range(len(server.requests))]
+    faults = faults_after_a_clean_run(scene.servers, ways)
+    tally = {"requests": sum(len(server.requests) for server in scene.servers), "green": 0, "red": 0}
     clean = scene.outputs()
     assert clean_reply["ok"] and clean != old
-    # With one try, the fault ends the run. With more, the run must recover from it.
-    cases = list(itertools.product(targets, ("1", "3")))
-    tally = {"requests": len(targets), "green": 0, "red": 0}
-    for way in ways:
-        chosen = cases if IS_WHOLE else random.Random(way).sample(cases, 1)
-        for (server, number), attempts in chosen:
-            scene.reset()
-            caplog.clear()
-            turns = itertools.count()
-            server.fail(lambda _, turns=turns, number=number: next(turns) == number, WAYS[way])
-            with monkeypatch.context() as patch:
-                patch.setenv("RETRY_ATTEMPTS", attempts)
-                patch.setenv("HTTP_TIMEOUT_SECONDS", "1" if way == "hang" else "60")
-                response = scene.call()
-            server.faults.clear()
-            sent = list(server.requests)[number : number + 1]
-            case = (way, attempts, [(request.method, request.target[:90]) for request in sent], response.text)
-            after = scene.outputs()
-            assert scene.costs.submissions <= 1, case
-            tally["green" if response.ok else "red"] += 1
-            if response.ok:
-                assert after == clean, case
-            else:
-                assert response.status_code != 500, case
-                # An output may be new only if it is whole, and if the reply says so or cannot know.
-                is_explained = (
-                    response.json().get("published")
-                    or scene.operation == "CopySharePoint"
-                    or (attempts == "1" and way in ("lost answer", "cut body"))
-                )
-                assert all(after.get(name) in (old.get(name), clean.get(name)) for name in old) and (
-                    after == old or is_explained
-                ), case
-            scene.let_leases_lapse()
-            repeat = scene.call()
-            assert repeat.ok and scene.outputs() == clean, (*case, repeat.text)
-            if "childItems" in clean_reply:
-                assert clean_reply["childItems"] in (
-                    response.json().get("childItems"),
-                    repeat.json()["childItems"],
-                ) or (attempts == "1" and way in ("lost answer", "cut body")), case
-            assert scene.leaks(response.text, repeat.text, caplog.text) == [], case
+    for fault in faults:
+        scene.reset()
+        caplog.clear()
+        with fault.injected():
+            response = scene.call()
+        case = (*fault.described(), response.text)
+        after = scene.outputs()
+        assert scene.costs.submissions <= 1, case
+        tally["green" if response.ok else "red"] += 1
+        if response.ok:
+            assert after == clean, case
+        else:
+            assert response.status_code != 500, case
+            # An output may be new only if it is whole, and if the reply says so or cannot know.
+            assert all(after.get(name) in (old.get(name), clean.get(name)) for name in old), case
+            is_explained = response.json().get("published") or scene.operation == "CopySharePoint"
+            assert after == old or is_explained or fault.may_hide_a_write, case
+        scene.let_leases_lapse()
+        repeat = scene.call()
+        assert repeat.ok and scene.outputs() == clean, (*case, repeat.text)
+        if "childItems" in clean_reply:
+            given = response.json().get("childItems"), repeat.json()["childItems"]
+            assert clean_reply["childItems"] in given or fault.may_hide_a_write, case
+        assert scene.leaks(response.text, repeat.text, caplog.text) == [], case
     print(scene.operation, json.dumps(tally))

@@ -1,7 +1,6 @@
 """A job whose database is away, locked, or cut off at any point."""
 
 import itertools
-import os
 import random
 import uuid
 
@@ -10,6 +9,7 @@ import requests
 import sqlalchemy
 
 from sandbox.tcp_proxy import TcpProxy
+from tests.faults import IS_WHOLE
 from tests.jobs.test_resume import ROWS, by_link
 from tests.support import eventually, poll
 
@@ -68,6 +68,6 @@ def test_a_connection_cut_at_any_point_loads_each_row_once(queued, api, db, line
 
     load(None)  # which also creates the ledger
     cases = list(itertools.product(range(load(None)), ("1", "3")))
-    for cut_at, attempts in cases if os.environ.get("FAULT_SWEEP") == "all" else random.Random(1).sample(cases, 3):
+    for cut_at, attempts in cases if IS_WHOLE else random.Random(1).sample(cases, 3):
         load(cut_at, attempts)
     print(behavior, {"cuts": len(cases)})

@@ -2,9 +2,7 @@
 
 import base64
 import contextlib
-import itertools
 import json
-import random
 import uuid
 from datetime import UTC, datetime, timedelta
 
@@ -19,8 +17,8 @@ from sandbox.server import Response
 from shared.core.errors import Failure
 from shared.jobs import queue, timer
 from shared.jobs.worker import run_queued
+from tests.faults import faults_after_a_clean_run, for_each_way
 from tests.jobs.test_resume import ROWS, by_link
-from tests.test_fault_sweep import IS_WHOLE, WAYS
 
 
 class Scene:
@@ -79,32 +77,25 @@ def scene(app, world, serve, api, jobs, empty_database, monkeypatch):
     return scene
 
 
-@pytest.mark.parametrize("ways", [[way] for way in WAYS] if IS_WHOLE else [list(WAYS)], ids="+".join)
+@for_each_way
 def test_no_fault_strands_a_job_or_loses_or_doubles_a_row(scene, ways, monkeypatch):
     monkeypatch.setattr("shared.jobs.checkpoints._WORTH_A_MESSAGE", 0)  # so that the second worker is due at once
     for _ in range(2):  # the first also creates containers
         scene.reset()
         assert scene.call()["ok"]
     assert any("/parts/" in sent.path and sent.method == "GET" for sent in scene.servers[0].requests)
-    targets = [(server, number) for server in scene.servers for number in range(len(server.requests))]
-    cases, clean = list(itertools.product(targets, ("1", "3"))), [(row["n"],) for row in ROWS]
-    tally = {"requests": len(targets), "green": 0, "red": 0}
-    for way in ways:
-        for (server, number), attempts in cases if IS_WHOLE else random.Random(way).sample(cases, 1):
-            scene.reset()
-            turns = itertools.count()
-            server.fail(lambda _, turns=turns, number=number: next(turns) == number, WAYS[way])
-            with monkeypatch.context() as patch:
-                patch.setenv("RETRY_ATTEMPTS", attempts)
-                patch.setenv("HTTP_TIMEOUT_SECONDS", "1" if way == "hang" else "60")
-                reply = scene.call()
-            server.faults.clear()
-            case = way, attempts, [sent.target[:90] for sent in list(server.requests)[number : number + 1]], reply
-            tally["green" if reply["ok"] else "red"] += 1
-            assert scene.db.rows("n") == (clean if reply["ok"] or reply.get("published") else []), case
-            assert reply["ok"] or reply["error"]["code"] != "InternalError", case
-            scene.let_leases_lapse()
-            assert scene.call()["ok"] and scene.db.rows("n") == clean, case
+    faults, clean = faults_after_a_clean_run(scene.servers, ways), [(row["n"],) for row in ROWS]
+    tally = {"requests": sum(len(server.requests) for server in scene.servers), "green": 0, "red": 0}
+    for fault in faults:
+        scene.reset()
+        with fault.injected():
+            reply = scene.call()
+        case = *fault.described(), reply
+        tally["green" if reply["ok"] else "red"] += 1
+        assert scene.db.rows("n") == (clean if reply["ok"] or reply.get("published") else []), case
+        assert reply["ok"] or reply["error"]["code"] != "InternalError", case
+        scene.let_leases_lapse()
+        assert scene.call()["ok"] and scene.db.rows("n") == clean, case
     timer.tick()
     assert not list(scene.jobs.list_blobs("parts/")) and requests.get(f"{scene.app.url}/api/Runs").json()["runs"]
     print("Job", json.dumps(tally))
