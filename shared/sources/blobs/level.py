@@ -27,6 +27,7 @@ Fence = list[str]  # the first names of a range; several, in case some are delet
 _Splitting = Generator[Step, None, Fence | None]
 _FENCE_NAMES = 50
 _MOST_CUTS = 16
+_FREE_CUTS = 40  # of one folder. Each full page earns one more, so that odd names cannot cost a request each
 _FIRST_PAGE = 1500  # short, since a long folder cannot be split until it has come
 _RANGE_PAGE = 3000  # a range's last page runs on into the next range, and that part is read in vain
 _PLAIN = "\ud7ff"  # above this, UTF-16 and Python sort differently
@@ -63,7 +64,8 @@ class Level:
     readers: Readers
     folder: str
     handle: Callable[[Page], Iterator[Step]]  # sees each blob and each subfolder once
-    _seen: set[str] = field(default_factory=set)  # subfolders that another request may return too
+    _seen: set[str] = field(default_factory=set)  # subfolders and blobs that another request may return too
+    _cuts_left: int = _FREE_CUTS
     _is_split: bool = False
     _ignores_start: bool = False
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -79,13 +81,13 @@ class Level:
             if f"{name}/" in next((page.prefixes for page in pages if page.blobs or page.prefixes), []):
                 self._seen.add(f"{name}/")
                 yield from self.handle(Page([], [f"{name}/"], ""))
-        yield from self._range(start if start != self.folder else "", None)
+        yield from self._range(start if start != self.folder else "", None, None)
 
     def _comparable(self, path: str) -> str:
         """The start of a path that sorts the same for us and for the service."""
         return self.folder + _SORTS_UNRELIABLY.split(path[len(self.folder) :])[0]
 
-    def _range(self, start: str, fence: Fence | None) -> Iterator[Step]:
+    def _range(self, start: str, first_names: Fence | None, fence: Fence | None) -> Iterator[Step]:
         size, first_size = min(_RANGE_PAGE, self.lister.page_size), None if start else _FIRST_PAGE
         with self.readers.reading():
             for page in self.lister.pages(self.folder, one_level=True, start=start, size=size, first_size=first_size):
@@ -93,7 +95,8 @@ class Level:
                 end = _index_of_fence(names, fence)
                 if end is None and page.marker:
                     fence = yield from self._split_after_page(names, fence)
-                yield from self.handle(Page(page.blobs[:end], self._unseen(page.prefixes), page.marker))
+                blobs = self._less_the_neighbours(page.blobs[:end], first_names, fence)
+                yield from self.handle(Page(blobs, self._unseen(page.prefixes), page.marker))
                 if end is not None or self._is_past_scope(names[-1:] + page.prefixes[-1:]):
                     return
         if fence:
@@ -103,6 +106,7 @@ class Level:
     def _split_after_page(self, names: list[str], fence: Fence | None) -> _Splitting:
         """Cuts to the right of where a page's names first differ would make ranges shorter than a page."""
         differs_at = len(commonprefix(names))
+        self._cuts_left += 1
         return self._split(names, fence, deepest=differs_at, deepest_later=differs_at - 1)
 
     def _split(self, names: list[str], fence: Fence | None, deepest: int, deepest_later: int) -> _Splitting:
@@ -123,7 +127,7 @@ class Level:
     def _part(self, first_names: Fence, fence: Fence | None, deepest: int) -> Iterator[Step]:
         with self.readers.reading():
             fence = yield from self._split(first_names, fence, deepest, deepest)
-        yield from self._range(first_names[0], fence)
+        yield from self._range(first_names[0], first_names, fence)
 
     def _is_past_scope(self, last_names: list[str]) -> bool:
         """Whether paging has ruled out all that follows these names."""
@@ -132,9 +136,20 @@ class Level:
             return False
         return any(self._comparable(name) > before for name in last_names)
 
-    def _unseen(self, prefixes: list[str]) -> list[str]:
+    def _less_the_neighbours(self, blobs: list[Item], first_names: Fence | None, fence: Fence | None) -> list[Item]:
+        """If a fence's first names are deleted, the ranges on both sides read any blob that has come in their place."""
+        edges: list[Item] = []
+        if first_names:
+            edges += itertools.takewhile(lambda blob: not _surely_before(first_names[-1], blob.path), blobs)
+        if fence:
+            edges += itertools.takewhile(lambda blob: not _surely_before(blob.path, fence[0]), reversed(blobs))
+        names = [blob.path for blob in edges]
+        taken = set(names).difference(self._unseen(names))
+        return [blob for blob in blobs if blob.path not in taken] if taken else blobs
+
+    def _unseen(self, names: list[str]) -> list[str]:
         with self._lock:
-            new = [prefix for prefix in prefixes if prefix not in self._seen]
+            new = [name for name in names if name not in self._seen]
             if self._is_split:
                 self._seen.update(new)
             return new
@@ -142,7 +157,8 @@ class Level:
     def _cuts(self, names: list[str], fence: Fence | None, deepest: int) -> Iterator[Fence]:
         """Where to cut what remains of a range, judged by the last names that are known to be in it."""
         is_paging = self.scope.after or self.scope.before
-        if self._ignores_start or is_paging or len(names) < 2 or not self.readers.has_room or names != sorted(names):
+        is_worth_it = self.readers.has_room and self._cuts_left > 0
+        if self._ignores_start or is_paging or len(names) < 2 or not is_worth_it or names != sorted(names):
             return
         last = names[-1]
         deepest = min(deepest, len(last) - 1)
@@ -156,6 +172,7 @@ class Level:
         for _ in range(_MOST_CUTS):
             if not (cut := self._beyond(last, place, stride, fence)):
                 return
+            self._cuts_left -= 1
             yield cut
             last = cut[0]
 

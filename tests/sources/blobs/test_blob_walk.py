@@ -173,6 +173,30 @@ def test_a_long_folder_is_read_in_ranges_even_if_their_first_names_are_deleted(a
     )
 
 
+@pytest.mark.parametrize("hierarchical", [False, True])
+def test_a_blob_that_takes_the_place_of_a_ranges_first_is_listed_once(app, simulated, hierarchical):
+    names = [f"{n:04}" for n in range(3000)]
+    server = simulated(names, page_size=200, hierarchical=hierarchical)
+
+    def rename_after_reading(request, handler):
+        response = handler(request)
+        handler.names[handler.names.index("1000")] = names[1000] = "1000.done"
+        return response
+
+    server.fail(lambda request: request.query.get("startFrom") == "1", rename_after_reading, times=1)
+    assert [item[0] for item in listed(app, {})] == names
+    assert "1000.done" in names
+
+
+def test_strays_at_each_place_of_a_long_prefix_do_not_cost_a_request_each(app, simulated):
+    stem = "contoso_finance_emea_general_ledger_daily_extract_final_part_"
+    names = {f"{stem}{n:06}" for n in range(5000)}
+    names |= {f"{stem[:at]}{chr(ord(stem[at]) + step)}{n}" for at in range(60) for step in range(1, 7) for n in "01"}
+    server = simulated(names)
+    assert [item[0] for item in listed(app, {})] == sorted(names)
+    assert len(server.requests) < 250, len(server.requests)
+
+
 def test_empty_pages_do_not_end_the_listing(app, simulated):
     server = simulated(["a", "b"], page_size=1)
     empty = b"<EnumerationResults><Blobs/><NextMarker>OSFi</NextMarker></EnumerationResults>"
