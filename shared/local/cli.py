@@ -68,17 +68,19 @@ def _run(name: str, words: list[str]) -> int:
     run = Run()
     try:
         operation = operations.load(name)
-        request, out = flags.parse(operation, words)
-        if out is not None:
+        command = flags.parse(operation, words)
+        if command.out is None:
+            request = command.request()
+        else:
             from shared.local.out_file import with_out
 
-            request = with_out(operation, request, out)
+            request = with_out(operation, command, command.out)
     except Failure as failure:
         return _print(failed(run, failure))
     with _progress(operation.name, run):
         # No gateway is waiting here, so there is a deadline only if one is set.
         timed = settings.RESPONSE_DEADLINE_SECONDS.name in os.environ
-        reply = dispatch.call(name, request, run, timed=timed, is_recorded=out is None)
+        reply = dispatch.call(name, request, run, timed=timed, is_recorded=command.out is None)
     return _print(reply)
 
 

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from shared.clients.addresses import is_private_host
@@ -19,18 +19,49 @@ from shared.core.keys import normalized_name
 from shared.core.mistakes import plain
 from shared.operations import Operation
 
+# Of the file that is written. An operation that reads CSV has keys of the same names for its source.
+FILE_KEYS = (
+    "columnDelimiter",
+    "quoteChar",
+    "escapeChar",
+    "nullValue",
+    "firstRowAsHeader",
+    "encodingName",
+    "compressionCodec",
+)
 _CAPITAL = re.compile("[A-Z]")
 _NEEDS_NO_VALUE = ("incremental",)  # besides those that are true or false
 _SOUNDS_SECRET = re.compile("(?i)token|key|secret|auth|session|passw|signature")  # in a header's name
 _SCHEME_AND_TOKEN = re.compile(r"(?i)((?:bearer|basic|token) +)?(.*)", re.DOTALL)
 
 
-def parse(operation: Operation, words: list[str]) -> tuple[dict[str, Any], str | None]:
-    """The request, and the path of `--out`. A flag wins over the same key in the file."""
+class Command(NamedTuple):
+    """What follows the operation's name."""
+
+    in_file: dict[str, Any]
+    flags: dict[str, Any]  # by the request's keys
+    header_lines: list[str]
+    out: str | None
+
+    def request(self) -> dict[str, Any]:
+        """A flag wins over the same key in the file."""
+        request = overlaid(self.in_file, self.flags)
+        return _with_headers(request, self.header_lines) if self.header_lines else request
+
+
+def overlaid(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
+    """However their keys are spelt."""
+    overridden = set(map(normalized_name, above))
+    return {key: value for key, value in below.items() if normalized_name(key) not in overridden} | above
+
+
+def parse(operation: Operation, words: list[str]) -> Command:
     if not all(word == word.encode(errors="replace").decode() for word in words):
         raise bad_request("The command line has bytes that are not text in this terminal's encoding. Type it again.")
     parser = _parser(operation)
-    known = {normalized_name(key): _as_flag(key) for key in (*operation.model.wire_names(), "out", "header")}
+    known = {
+        normalized_name(key): _as_flag(key) for key in (*operation.model.wire_names(), *FILE_KEYS, "out", "header")
+    }
     flags, unknown = parser.parse_known_args([_respelt(word, known) for word in words])
     given = vars(flags)
     file, out, headers = given.pop("file", None), given.pop("out", None), given.pop("header", [])
@@ -42,12 +73,9 @@ def parse(operation: Operation, words: list[str]) -> tuple[dict[str, Any], str |
         raise bad_request("There is a word too many. Put a value with spaces in quotes, and give one request file.")
     if file and out and Path(file).resolve() == Path(out).resolve():
         raise bad_request("--out names the request's own file. Give another.")
-    in_file = _read(file) if file else {}
-    overridden = set(map(normalized_name, given))
-    request = {key: value for key, value in in_file.items() if normalized_name(key) not in overridden} | given
     if "url" in given and operation.name == "ExportApi":
         _allow_if_private(given["url"])
-    return _with_headers(request, headers) if headers else request, out
+    return Command(_read(file) if file else {}, given, headers, out)
 
 
 def _as_flag(key: str) -> str:
@@ -80,6 +108,9 @@ def _parser(operation: Operation) -> argparse.ArgumentParser:
         is_switch = isinstance(field.default, bool) or field.annotation == bool | None or key in _NEEDS_NO_VALUE
         alone: dict[str, Any] = {"nargs": "?", "const": True} if is_switch else {}
         parser.add_argument(_as_flag(key), dest=key, metavar="…", help=meaning, action=_Once, **alone)
+    for key in FILE_KEYS:
+        if key not in operation.model.wire_names():
+            parser.add_argument(_as_flag(key), dest=key, metavar="…", help="For a CSV file as --out.", action=_Once)
     return parser
 
 

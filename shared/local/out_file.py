@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import tempfile
 from typing import Any
@@ -14,56 +15,78 @@ from shared.core.model import validate
 from shared.data.reading import ReadOptions
 from shared.data.shape import OwnShape
 from shared.formats.registry import format_for
+from shared.local.flags import FILE_KEYS, Command, overlaid
 from shared.operations import Operation
 from shared.sinks.file_target import CSV_KEYS, FileTarget
 from shared.sinks.local.target import LocalTarget
 from shared.sinks.registry import TARGETS
 
 
-def with_out(operation: Operation, request: dict[str, Any], path: str) -> dict[str, Any]:
-    """The sink's columns and file settings still apply."""
+def with_out(operation: Operation, command: Command, path: str) -> dict[str, Any]:
+    """The request, with the file as its sink. The columns and file settings of the sink that it had still apply."""
     if operation.name == "CopySharePoint":
         raise bad_request("A copy goes to a blob folder, so it takes no --out. CrawlSharePoint lists the files.")
-    rest = {key: value for key, value in request.items() if normalized_name(key) != "sink"}
     try:
-        sinks = [unpacked(one) for key in request if key not in rest for one in one_or_many(request[key] or [])]
-        kept = _settings_of(sinks[0], path) if sinks else {}
+        typed = _only_sink(command.flags)
+        in_file = {} if _has_a_place(typed) else _only_sink(command.in_file)
     except ValueError as error:
         raise bad_request(f"sink: {error}.") from None
+    kept = overlaid(_fitting(in_file, path), _fitting(typed, path))
+    file_flags = {key: value for key, value in command.flags.items() if key in FILE_KEYS}
+    reads_csv = issubclass(operation.model, ReadOptions)
+    target = validate(LocalTarget, overlaid(kept, {} if reads_csv else file_flags) | {"fileName": path})
+    if reads_csv and target.file_format.name == "csv":
+        _refuse_unclear(file_flags, typed, target)
+    used_up = {"sink"} if reads_csv else {"sink", *map(normalized_name, file_flags)}
+    _use_the_whole_disk()
+    rest = {key: value for key, value in command.request().items() if normalized_name(key) not in used_up}
+    return rest | {"sink": target}
+
+
+def _only_sink(request: dict[str, Any]) -> dict[str, Any]:
+    given = [value for key, value in request.items() if normalized_name(key) == "sink" and value]
+    sinks = [unpacked(one) for value in given for one in one_or_many(value)]
     if len(sinks) > 1:
         raise bad_request(f"--out takes the place of one sink, and the request has {len(sinks)}. Leave one in it.")
-    if not sinks and issubclass(operation.model, ReadOptions):
-        _refuse_unclear_csv_settings(rest, path)
-    _use_the_whole_disk()
-    return rest | {"sink": validate(LocalTarget, kept | {"fileName": path})}
-
-
-def _refuse_unclear_csv_settings(request: dict[str, Any], path: str) -> None:
-    """The settings for reading CSV have the same names as those for writing it."""
-    csv_keys = set(map(normalized_name, CSV_KEYS))
-    given = {key: value for key, value in request.items() if normalized_name(key) in csv_keys}
-    if given and (file_format := format_for(path)) and file_format.name == "csv":
-        raise bad_request(
-            f"{', '.join(given)} could be for the source or for {path}. For the file, give instead: "
-            f"--sink '{json.dumps(given, default=str)}'. For the source alone, keep it and add: --sink '{{}}'"
-        )
-
-
-def _settings_of(sink: Any, path: str) -> dict[str, Any]:
-    if not isinstance(sink, dict):
+    if sinks and not isinstance(sinks[0], dict):
         raise ValueError('with --out, give only its settings, such as {"columnDelimiter": ";"}')
-    given, file_format = FileTarget.ungrouped(sink), format_for(path)
-    has_a_place = not {"url", "filename", "table"}.isdisjoint(map(normalized_name, given))
-    if not has_a_place:
-        return given
-    fitting = set(OwnShape.model_fields)
+    return FileTarget.ungrouped(sinks[0]) if sinks else {}
+
+
+def _has_a_place(sink: dict[str, Any]) -> bool:
+    return not {"url", "filename", "table"}.isdisjoint(map(normalized_name, sink))
+
+
+def _fitting(sink: dict[str, Any], path: str) -> dict[str, Any]:
+    """Its settings, less those that are only for the blob or table that it names."""
+    if not _has_a_place(sink):
+        return sink
+    fitting, file_format = set(OwnShape.model_fields), format_for(path)
     if file_format is None:
         fitting |= {"format", *CSV_KEYS}
     elif file_format.name == "csv":
         fitting |= CSV_KEYS
     known = {normalized_name(key) for target in TARGETS for key in target.wire_names()}
     left_out = known - set(map(normalized_name, fitting))  # an unknown key stays, and is refused
-    return {key: value for key, value in given.items() if normalized_name(key) not in left_out}
+    return {key: value for key, value in sink.items() if normalized_name(key) not in left_out}
+
+
+def _refuse_unclear(file_flags: dict[str, Any], typed: dict[str, Any], target: LocalTarget) -> None:
+    """A flag could be for either side, unless `--sink` says what the file is to have."""
+    settled = set(map(normalized_name, typed))
+    if not (unclear := {key: value for key, value in file_flags.items() if normalized_name(key) not in settled}):
+        return
+    as_it_stands = target.model_dump(by_alias=True, include=set(FileTarget.model_fields))
+    as_it_stands |= {"escapeChar": target.escape, "compressionCodec": "gzip" if target.gzipped else "none"}
+    for_file, for_source = typed | unclear, typed | {key: as_it_stands[key] for key in unclear}
+    raise bad_request(
+        f"{', '.join(unclear)} could be for the source or for {target.file_name}. For the file, give instead: "
+        f"{_as_flag(for_file)}. For the source alone, keep it and add: {_as_flag(for_source)}"
+    )
+
+
+def _as_flag(sink: dict[str, Any]) -> str:
+    return shlex.join(["--sink", json.dumps(sink, default=str)])
 
 
 def _use_the_whole_disk() -> None:

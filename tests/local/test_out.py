@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -224,16 +225,44 @@ def test_a_flag_is_heeded_in_any_letter_case(run, api, tmp_path, flag):
     assert (tmp_path / "o.csv").read_text() == "old"
 
 
-def test_a_setting_that_could_be_for_the_source_or_the_file_is_refused_with_both_ways(run, api, tmp_path):
-    url = api(Response(200, b"a;b\n1;2\n", {"Content-Type": "text/csv"})).url
-    words, delimiter = ["ExportApi", "--url", url, "--out", "o.csv"], ["--column-delimiter", ";"]
-    message = run(*words, *delimiter).reply["error"]["message"]
-    for_file, for_source = re.findall("--sink '(.*?)'", message)
+def both_ways(reply):
+    return map(
+        shlex.split, re.search(r"instead: (.*)\. For the source.* add: (.*)", reply["error"]["message"]).groups()
+    )
+
+
+@pytest.mark.parametrize(
+    ("flag", "source", "for_the_file"),
+    [
+        (["--column-delimiter", ";"], "a;b\n1;é\n".encode(), "a;b 1;é"),
+        (["--quote-char", "'"], "a,b\n1,'é'\n".encode(), "a,b 1,'''é'''"),
+        (["--encoding-name", "windows-1252"], "a,b\n1,é\n".encode("cp1252"), None),
+    ],
+)
+def test_a_flag_that_could_be_for_either_side_is_refused_with_both_ways(run, api, tmp_path, flag, source, for_the_file):
+    url = api(Response(200, source, {"Content-Type": "text/csv"})).url
+    words = ["ExportApi", "--url", url, "--out", "o.txt"]
+    for_file, for_source = both_ways(run(*words, *flag, "--sink", '{"format": "csv"}').reply)
     assert names(tmp_path) == []
-    run(*words, "--sink", for_file)
-    assert (tmp_path / "o.csv").read_text().split() == ["a;b", "1;2"]
-    run(*words, *delimiter, "--sink", for_source)
-    assert (tmp_path / "o.csv").read_text().split() == ["a,b", "1,2"]
+    run(*words, *flag, *for_source)
+    assert (tmp_path / "o.txt").read_text().split() == ["a,b", "1,é"]
+    if run(*words, *for_file).reply["ok"] or for_the_file:
+        assert " ".join((tmp_path / "o.txt").read_text().split()) == for_the_file
+
+
+def test_settings_in_sink_add_to_those_of_the_requests_sink(run, api, lake, tmp_path):
+    (tmp_path / "r.json").write_text(json.dumps({"sink": lake.file("x.csv", columns=["name", "id"])}))
+    words = ["ExportApi", "r.json", "--url", api(ROWS[:1]).url, "--out", "o.csv"]
+    for_file, _ = both_ways(run(*words, "--column-delimiter", ";").reply)
+    run(*words, *for_file)
+    assert (tmp_path / "o.csv").read_text().splitlines() == ["name;id", "Zoë 0;0"]
+
+
+def test_a_csv_flag_is_for_the_file_where_no_csv_is_read(run, world, library, tmp_path):
+    library.put("in/a.txt", b"x")
+    words = ["--url", f"https://{HOST}/sites/Finance/Dokumente/in", "--item-fields", "name,size", "--out", "o.csv"]
+    run("CrawlSharePoint", *words, "--columnDelimiter", ";", "--first-row-as-header", "false", **world.settings())
+    assert (tmp_path / "o.csv").read_text().split() == ["a.txt;1"]
 
 
 @pytest.mark.parametrize(
