@@ -102,7 +102,8 @@ class Collector:
         self._spool_held_rows()
         found = self._stated.given_to(self._pivot.root.members)
         if not shape.columns:
-            unnamed = self._only_if_named.difference(self._unroller.keys[:1])
+            named = set(map(_comparable, [*shape.column_types, *self._unroller.keys[:1]]))
+            unnamed = {name for name in self._only_if_named if _comparable(name) not in named}
             found = {name: field for name, field in found.items() if name not in unnamed}
         if self._unroll_by and self.rows and not self._unroller.met_an_array:
             self._run.warn(f"No record has an array at '{self._unroll_by}', so nothing was unrolled.")

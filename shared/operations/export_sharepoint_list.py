@@ -50,6 +50,7 @@ def open_source(request: Request, run: Run, watermark: Watermark | None = None) 
     wanted = Wanted(
         request.internal_names,
         named=[".".join(names_in(name)) for name in (*picked, *request.unrolled)],
+        typed=[name for shape in shapes if not shape.columns for name in shape.column_types],
         only_named=bool(request.picked) and not request.has_raw_copy,
         declared=declared_by_all(shapes),
         zone=run.zone if request.time_zone else None,

@@ -207,6 +207,11 @@ def test_a_hidden_column_goes_only_to_the_sink_that_names_it(export, tasks, lake
     assert (lake.lines("out.jsonl"), lake.read(name)) == ([{"ID": 1, "GUID": "{1}"}], alone)
 
 
+def test_a_hidden_column_that_is_given_a_type_has_its_values(export, tasks):
+    tasks.add(**{tasks.add_column("Score", number={}, hidden=True): 7})
+    assert [row["Score"] for row in export(columnTypes={"score": "int64"})] == [7]
+
+
 def test_changes_and_removals_reach_a_table(export, tasks, db, jobs):
     tasks.add_column("Hours", number={})
     for number in range(5):

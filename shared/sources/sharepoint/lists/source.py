@@ -34,6 +34,7 @@ class Wanted:
 
     internal_names: bool
     named: list[str]  # by `columns` or `unrollBy`, which may name hidden ones
+    typed: list[str]  # by the `columnTypes` of a sink that takes every column, which may do so too
     only_named: bool
     declared: set[str]
     zone: tzinfo | None
@@ -43,7 +44,7 @@ class Wanted:
             titles = [title for column in columns if column.is_default for title in column.titles]
             message = f"The list has no column '{unknown[0][:100]}'. If it was renamed, note that internalNames never change. It has: {listed(titles, 100)}."
             raise Failure(Code.NO_COLUMN_MATCHES, message)
-        named = named_by(columns, self.named)
+        named = named_by(columns, [*self.named, *self.typed])
         return [one for one in columns if one in named or (one.is_default and not self.only_named)]
 
 
