@@ -3,7 +3,8 @@
 import threading
 from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from datetime import datetime
+from functools import partial
 
 from shared.clients.location import join
 from shared.core.codes import Code
@@ -66,7 +67,8 @@ class Crawl:
     start: Start
     scope: Scope
     memory: FolderMemory | None = None  # a copy's, which spares it the folders where nothing has changed
-    short_folders: list[ShortFolder] = field(default_factory=list)
+    latecomers: Latecomers | None = None  # not for a copy that meets them on its next run
+    _short: dict[str, ShortFolder] = field(default_factory=dict)  # by path
     _met: set[int] = field(default_factory=set)  # hashes of ids
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
@@ -74,9 +76,9 @@ class Crawl:
     def drive(self) -> Drive:
         return self.start.drive
 
-    @cached_property
-    def _latecomers(self) -> Latecomers:
-        return Latecomers(self.drive)
+    @property
+    def short_folders(self) -> list[ShortFolder]:
+        return [self._short[path] for path in sorted(self._short)]
 
     def batches(self) -> Generator[list[Item], None, None]:
         """All that can be seen. A short folder does not stop the others, so look at `short_folders` afterwards."""
@@ -84,13 +86,18 @@ class Crawl:
         if "file" in start.entry:
             yield self.scope.keep(self._items({start.path: start.entry}))
             return
-        yield from explore(run, Task("", partial(self._folder, start.entry, start.path)), self.source.concurrency)
-        folders = self._latecomers.folders_to_list_again(self._is_unmet_and_wanted)
-        again = [Task(path, partial(self._list_again, folder_id, path)) for folder_id, path in folders.items()]
-        yield from explore(run, Task[list[Item]]("", lambda: again), self.source.concurrency)
-        self.short_folders.sort(key=lambda folder: folder.path)
+        if self.latecomers:
+            self.latecomers.watch()
+        yield from self._explore([Task("", partial(self._folder, start.entry, start.path))])
+        if self.latecomers:
+            folders = self.latecomers.folders_to_list_again(self._was_met).items()
+            again = partial(self._list_again, self.latecomers)
+            yield from self._explore([Task(path, partial(again, folder_id, path)) for folder_id, path in folders])
         if self.short_folders and not self.source.check_total:
             run.warn(f"{describe(self.short_folders)} They were left out, since checkTotal is false.")
+
+    def _explore(self, tasks: list[Task[list[Item]]]) -> Iterator[list[Item]]:
+        return explore(self.drive.api.run, Task[list[Item]]("", lambda: tasks), self.source.concurrency)
 
     def _folder(self, entry: Entry, path: str) -> Iterator[_Step]:
         if not self.scope.enters(prefix := as_prefix(path)):
@@ -104,30 +111,36 @@ class Crawl:
         if self.memory:
             left_out = [[child["name"], oddity] for child in listed if (oddity := _oddity(child))]
             self.memory.note(entry["id"], prefix, len(listed) if is_whole else SHORT, left_out)
-        else:  # a copy hears of latecomers on its next run
-            self._watch(entry["id"], path, children)
+        if self.latecomers:
+            self.latecomers.note_listing(entry["id"], path, listed)
         yield from self._steps(children)
 
-    def _watch(self, folder_id: str, path: str, children: dict[str, Entry]) -> None:
-        self._latecomers.note_listing(folder_id, path, list(children.values()))
-        entered = (below for below, child in children.items() if "folder" in child and self.scope.enters(f"{below}/"))
-        if folder_id == self.start.entry["id"] and any(entered):
-            self._latecomers.watch()
+    def _was_met(self, item_id: str) -> bool:
+        return hash(item_id) in self._met
 
-    def _is_unmet_and_wanted(self, item_id: str, path: str) -> bool:
-        return hash(item_id) not in self._met and (self.scope.wants_path(path) or self.scope.enters(f"{path}/"))
-
-    def _list_again(self, folder_id: str, path: str) -> Iterator[_Step]:
-        try:
-            listed = self.drive.children(folder_id, path)
-        except Refusal as refusal:
-            if refusal.their_status != 404:
-                raise
+    def _list_again(self, latecomers: Latecomers, folder_id: str, path: str) -> Iterator[_Step]:
+        if (folder := self.drive.item(folder_id)) is None:
             return
-        unmet = {child["id"]: child for child in listed if hash(child["id"]) not in self._met}
-        new = [child for child in unmet.values() if self._latecomers.is_new_place(folder_id, child["name"])]
-        self._meet(new, path)
-        yield from self._steps({join(path, child["name"]): child for child in new})
+        listed, _ = self._children(folder, path)
+        new = {}
+        for child in listed:
+            below = join(path, child["name"])
+            if self._was_met(child["id"]):
+                continue
+            if latecomers.is_new_place(folder_id, child["name"]):
+                new[below] = child
+            elif self._is_wanted(below) and not self._is_a_new_file(child):
+                raise _moved_meanwhile(below)  # that path has been given to another item
+        self._meet(new.values(), path)
+        yield from self._steps(new)
+
+    def _is_wanted(self, path: str) -> bool:
+        return self.scope.wants_path(path) or self.scope.enters(f"{path}/")
+
+    def _is_a_new_file(self, entry: Entry) -> bool:
+        """Many programs save a file by replacing it."""
+        created = entry.get("createdDateTime") if "file" in entry else None
+        return created is not None and datetime.fromisoformat(created) > self.drive.api.run.read_at
 
     def _steps(self, children: dict[str, Entry]) -> Iterator[_Step]:
         for below, child in children.items():
@@ -171,7 +184,7 @@ class Crawl:
         return items
 
     def _leave_out(self, path: str, oddity: str) -> None:
-        if self.scope.wants_path(path) or self.scope.enters(f"{path}/"):
+        if self._is_wanted(path):
             self.drive.api.run.progress.items_left_out.add()
             self.drive.api.run.warn(f"'{path}' was left out: it is {oddity}.")
 
@@ -193,7 +206,7 @@ class Crawl:
             if child_count(fresh) < counted and not self.drive.api.run.restarts[Code.ITEMS_MOVED]:
                 raise _moved_meanwhile(path)
             folder = fresh
-        self.short_folders.append(ShortFolder(path, counted, tuple(child["name"] for child in children)))
+        self._short[path] = ShortFolder(path, counted, tuple(child["name"] for child in children))
         return children, False
 
 

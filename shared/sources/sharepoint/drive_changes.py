@@ -18,12 +18,15 @@ class DriveChanges:
         self._drive, self._root = drive, root
         self._link = ""
         self.memory: FolderMemory | None = None
+        self.is_in_use = False  # by a copy, even if delta is then refused
 
     def begin(self) -> None:
+        self.is_in_use = True
         self._link = link_for_now(self._drive)
         self.memory = FolderMemory(self._root)
 
     def follow(self, saved: dict[str, Any], scope: Scope) -> dict[str, str | None]:
+        self.is_in_use = True
         entries, self._link = changes_since(self._drive, saved["link"], _essentials)
         memory = FolderMemory(self._root, {one: Known(*known) for one, known in saved["folders"].items()})
         files = _Round(self._drive, memory, scope).changed_files(entries)

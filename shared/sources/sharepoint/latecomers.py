@@ -1,10 +1,9 @@
-"""Items that arrive in a folder after it was listed. One that moved from a folder not yet listed would be missed."""
+"""Finds the folders that changed while or after they were listed. An item that moved into one would be missed."""
 
 import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from shared.clients.location import join
 from shared.data.files import MustCrawl
 from shared.sources.sharepoint.drive import Drive, Entry
 from shared.sources.sharepoint.drive_log import changes_since, link_for_now
@@ -12,16 +11,15 @@ from shared.sources.sharepoint.drive_log import changes_since, link_for_now
 
 @dataclass
 class Latecomers:
-    """Asks the library's delta what has come during a crawl."""
+    """Asks the library's delta what has changed during a crawl."""
 
     drive: Drive
-    _is_watching: bool = False
     _link: str = ""
     _paths: dict[str, str] = field(default_factory=dict)  # of the listed folders, by id
     _places: set[int] = field(default_factory=set)  # hashes of a folder's id with a name in it
 
     def watch(self) -> None:
-        self._is_watching = True
+        """Before the first listing."""
         with contextlib.suppress(MustCrawl):
             self._link = link_for_now(self.drive)
 
@@ -32,31 +30,21 @@ class Latecomers:
     def is_new_place(self, folder_id: str, name: str) -> bool:
         return hash((folder_id, name.casefold())) not in self._places
 
-    def folders_to_list_again(self, is_wanted: Callable[[str, str], bool]) -> dict[str, str]:
-        """Their paths by id, which are all of them if delta cannot tell. `is_wanted` takes an item's id and path."""
-        if not self._is_watching:
-            return {}
+    def folders_to_list_again(self, was_met: Callable[[str], bool]) -> dict[str, str]:
+        """Their paths by id, which are all of them if delta cannot tell."""
         if (changes := self._changes()) is None:
             return dict(self._paths)
-        folders = {}
-        for item in changes:
-            folder_id, name = item["parent"], item["name"]
-            path = self._paths.get(folder_id)
-            if path is not None and self.is_new_place(folder_id, name) and is_wanted(item["id"], join(path, name)):
-                folders[folder_id] = path
-        return folders
+        # Delta also reports the folders above each change.
+        parents = {item["parent"] for item in changes if not (item["isFolder"] and was_met(item["id"]))}
+        return {folder_id: path for folder_id, path in self._paths.items() if folder_id in parents}
 
     def _changes(self) -> list[Entry] | None:
-        if not self._link:
-            return None
         try:
-            changes, _ = changes_since(self.drive, self._link, _place_of)
+            return changes_since(self.drive, self._link, _place_of)[0] if self._link else None
         except MustCrawl:
             return None
-        return list(filter(None, changes))
 
 
 def _place_of(entry: Entry) -> Entry:
-    if entry.get("deleted") is not None or "name" not in entry:
-        return {}
-    return {"id": entry["id"], "name": entry["name"], "parent": entry.get("parentReference", {}).get("id")}
+    is_folder = "folder" in entry and entry.get("deleted") is None
+    return {"id": entry["id"], "parent": entry.get("parentReference", {}).get("id"), "isFolder": is_folder}

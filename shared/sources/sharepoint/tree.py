@@ -16,6 +16,7 @@ from shared.sources.sharepoint.download import download
 from shared.sources.sharepoint.drive import locate, stated_parents
 from shared.sources.sharepoint.drive_changes import DriveChanges
 from shared.sources.sharepoint.finder import Finder
+from shared.sources.sharepoint.latecomers import Latecomers
 from shared.sources.sharepoint.short_folders import items_hidden
 
 
@@ -42,7 +43,8 @@ class SharePointTree:
         self.changes = DriveChanges(self._drive, self.root)
 
     def batches(self, scope: Scope) -> Generator[list[Item], None, None]:
-        crawl = Crawl(self._source, self._start, scope, self.changes.memory)
+        latecomers = None if self.changes.is_in_use else Latecomers(self._drive)
+        crawl = Crawl(self._source, self._start, scope, self.changes.memory, latecomers)
         yield from crawl.batches()
         self._short_folders = crawl.short_folders
 

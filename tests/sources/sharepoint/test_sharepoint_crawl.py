@@ -205,6 +205,8 @@ def test_recorded_drive_pages(app, graph):
         (one["request"]["url"].partition("?")[0], "skiptoken" in one["request"]["url"]): one["response"]["body"]
         for one in exchanges
     }
+    no_changes = {"value": [], "@odata.deltaLink": f"{graph.url}/v1.0/drives/d/root/delta?token=1"}  # not recorded
+    graph.fail(lambda request: request.path.endswith("/delta"), lambda *_: json_response(no_changes))
     graph.fail(
         lambda _: True,
         lambda request, _: json_response(bodies[graph.url + request.path, "$skiptoken" in request.query]),
