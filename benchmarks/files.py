@@ -92,12 +92,13 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=["large", "small"], help="large, small, or workbook with no peers")
     parser.add_argument("--rows", type=int, default=100_000, help="of the workbook")
     parser.add_argument("--mb", type=int, default=1000, help="the large file's size")
+    parser.add_argument("--files", type=int, default=500, help="how many small files")
     parser.add_argument("--types", action="store_true", help="declare five columns' types, and let DuckDB find its own")
     parser.add_argument("--peers", default="duckdb,dlt", help="with commas, or none")
     options = parser.parse_args()
     writers: dict[str, Callable[[Path], int]] = {
         "large": lambda folder: write_files(folder, 1, options.mb * 10**6),
-        "small": lambda folder: write_files(folder, 500, 100_000),
+        "small": lambda folder: write_files(folder, options.files, 100_000),
         "workbook": lambda folder: write_workbook(folder, options.rows),
     }
     with sandbox() as world:
