@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 SPAWN = multiprocessing.get_context("spawn")
 _QUIET = 0.05  # of a core
+_TRIES_PER_RUN = 4
 # A contestant does its imports, then returns the work to time. The work returns how many things it delivered.
 Contestant = Callable[..., Callable[[], int]]
 
@@ -32,6 +33,10 @@ class Result:
     peak_mb: float
     count: int
     stolen_seconds: float
+
+    @property
+    def stolen_share(self) -> float:
+        return self.stolen_seconds / self.seconds
 
 
 @contextlib.contextmanager
@@ -90,17 +95,19 @@ def _measure(contestant: Contestant, arguments: tuple[Any, ...]) -> Result:
 def measure(
     label: str, expected: int, contestant: Contestant, *arguments: Any, runs: int = 1, beside: Result | None = None
 ) -> Result:
-    """The median of some runs, each of which must deliver everything."""
-    results = []
-    for _ in range(runs):
+    """The median of some runs, each of which must deliver everything. Of several, one that met a busy host is repeated."""
+    results: list[Result] = []
+    most_tries = runs * _TRIES_PER_RUN if runs > 1 else 1  # a single run may not be repeatable, as with a first copy
+    while len(results) < most_tries and sum(one.stolen_share <= _QUIET for one in results) < runs:
         with ProcessPoolExecutor(1, SPAWN) as pool:
             results.append(pool.submit(_measure, contestant, arguments).result())
         if results[-1].count != expected:
             raise SystemExit(f"{label} delivered {results[-1].count}, not {expected}")
+    results = sorted(results, key=lambda one: one.stolen_share)[:runs]
     middle = statistics.median_low(result.seconds for result in results)
     result = next(result for result in results if result.seconds == middle)
     ratio = f"  Factotum is {result.seconds / beside.seconds:.1f} times as fast" if beside else ""
-    stolen = result.stolen_seconds / result.seconds
+    stolen = result.stolen_share
     busy = f"  (busy host: {stolen:.0%} of a core was stolen)" if stolen > _QUIET else ""
     print(
         f"{label:44} {result.seconds:7.2f} s  CPU {result.cpu_seconds:6.2f} s  peak {result.peak_mb:5.0f} MB{ratio}{busy}",

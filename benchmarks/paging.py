@@ -26,6 +26,7 @@ def main() -> None:
                 ours,
                 {"url": f"{url}/{style}", "sink": out("rows.jsonl")},
                 "rowsRead",
+                runs=3,
             )
             lines = world.azurite.client().get_blob_client("out", "rows.jsonl").download_blob().readall().splitlines()
             if [json.loads(line)["id"] for line in lines] != list(range(options.rows)):

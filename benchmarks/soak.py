@@ -63,6 +63,8 @@ def main() -> None:
     ):
         for n in range(8):
             library.put(f"d{n % 3}/{n}.pdf", b"x")
+        for caller in range(CALLERS):  # some begin with ExportFiles, before their ExportApi has written this
+            world.azurite.client().get_blob_client("out", f"{caller}.csv").upload_blob(b"id\n1\n")
         sharepoint.download_url = downloads.url
         world.graph.routes += sharepoint.routes() + Directory([make_user(n) for n in range(1200)]).routes()
         os.environ["STORAGE_CONNECTION_SIM"] = lister.connection_string(storage.url)
