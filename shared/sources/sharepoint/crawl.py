@@ -14,7 +14,7 @@ from shared.data.files import ShortFolder
 from shared.data.listing.filters import Scope
 from shared.data.listing.items import Item, as_prefix
 from shared.sources.sharepoint.address import SharePointSource
-from shared.sources.sharepoint.drive import Drive, Entry, Start
+from shared.sources.sharepoint.drive import Drive, Entry, Start, parent_id_of
 from shared.sources.sharepoint.folder_memory import REMEMBERED_AT, SHORT, FolderMemory
 from shared.sources.sharepoint.latecomers import Latecomers
 from shared.sources.sharepoint.short_folders import describe
@@ -163,7 +163,7 @@ class Crawl:
     def _confirmed(self, remembered: Entry, path: str) -> Entry:
         """Delta lags, so a folder may have gone or moved with no word yet."""
         entry = self.drive.item(remembered["id"]) or {}
-        if (entry.get("parentReference", {}).get("id"), entry.get("name")) != remembered[REMEMBERED_AT]:
+        if (parent_id_of(entry), entry.get("name")) != remembered[REMEMBERED_AT]:
             raise _moved_meanwhile(path)
         return entry
 

@@ -54,6 +54,11 @@ def collection(api: Api, path: str, query: str, what: str) -> list[Entry]:
         raise
 
 
+def parent_id_of(entry: Entry) -> str:
+    """Empty if the entry names none."""
+    return str(entry.get("parentReference", {}).get("id") or "")
+
+
 def in_route(text: str) -> str:
     return quote(text, safe="!,")
 
@@ -86,7 +91,7 @@ class Drive:
 
     def path_of(self, entry: Entry) -> str:
         """Built from names, since Graph's own paths are sometimes encoded and sometimes not."""
-        if "root" in entry or not (parent_id := entry.get("parentReference", {}).get("id")):
+        if "root" in entry or not (parent_id := parent_id_of(entry)):
             return ""
         parent = self.item(parent_id)
         if parent is None:

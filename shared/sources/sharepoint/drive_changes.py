@@ -6,7 +6,7 @@ from typing import Any
 
 from shared.data.listing.filters import Scope
 from shared.sources.sharepoint.crawl import child_count, is_plain_file
-from shared.sources.sharepoint.drive import PAGE_SIZE, Drive, Entry
+from shared.sources.sharepoint.drive import PAGE_SIZE, Drive, Entry, parent_id_of
 from shared.sources.sharepoint.drive_log import changes_since, link_for_now
 from shared.sources.sharepoint.folder_memory import SHORT, FolderMemory, Known
 
@@ -50,19 +50,15 @@ class DriveChanges:
 
 def _essentials(entry: Entry) -> Entry:
     if entry.get("deleted") is not None:
-        return {"id": entry["id"], "deletedFrom": _parent_of(entry)}
+        return {"id": entry["id"], "deletedFrom": parent_id_of(entry)}
     is_file, count = is_plain_file(entry), child_count(entry)
     return {
         "id": entry["id"],
         "name": entry.get("name"),
-        "parent": _parent_of(entry),
+        "parent": parent_id_of(entry),
         "isFile": is_file,
         "count": count,
     }
-
-
-def _parent_of(entry: Entry) -> str:
-    return str(entry.get("parentReference", {}).get("id", ""))
 
 
 class _Round:
@@ -134,7 +130,7 @@ class _Round:
         if known.child_count == SHORT or len(changes) > known.child_count // PAGE_SIZE:
             return False
         fresh = [self._drive.item(change["id"]) or {"id": ""} for change in changes]
-        places = [(_parent_of(entry), entry.get("name")) for entry in fresh if is_plain_file(entry)]
+        places = [(parent_id_of(entry), entry.get("name")) for entry in fresh if is_plain_file(entry)]
         count = self._counts.get(folder_id, known.child_count)
         is_explained = 0 <= count - known.child_count <= len(changes)
         if places != [(folder_id, change["name"]) for change in changes] or not is_explained:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from shared.data.files import MustCrawl
-from shared.sources.sharepoint.drive import Drive, Entry
+from shared.sources.sharepoint.drive import Drive, Entry, parent_id_of
 from shared.sources.sharepoint.drive_log import changes_since, link_for_now
 
 
@@ -47,4 +47,4 @@ class Latecomers:
 
 def _place_of(entry: Entry) -> Entry:
     is_folder = "folder" in entry and entry.get("deleted") is None
-    return {"id": entry["id"], "parent": entry.get("parentReference", {}).get("id"), "isFolder": is_folder}
+    return {"id": entry["id"], "parent": parent_id_of(entry), "isFolder": is_folder}

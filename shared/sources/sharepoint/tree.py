@@ -13,7 +13,7 @@ from shared.sources.graph.client import graph_api
 from shared.sources.sharepoint.address import SharePointSource
 from shared.sources.sharepoint.crawl import Crawl
 from shared.sources.sharepoint.download import download
-from shared.sources.sharepoint.drive import locate, stated_parents
+from shared.sources.sharepoint.drive import locate, parent_id_of, stated_parents
 from shared.sources.sharepoint.drive_changes import DriveChanges
 from shared.sources.sharepoint.finder import Finder
 from shared.sources.sharepoint.latecomers import Latecomers
@@ -77,7 +77,7 @@ class SharePointTree:
     def path_now(self, file_id: str) -> str | None:
         if (entry := self._drive.item(file_id)) is None:
             return None
-        memory, parent_id = self.changes.memory, entry.get("parentReference", {}).get("id")
+        memory, parent_id = self.changes.memory, parent_id_of(entry)
         if memory and (folder := memory.now.get(parent_id)):
             return f"{self.root}{folder.below_root}{entry['name']}"
         stated = [as_prefix(one) for one in stated_parents(entry)]
