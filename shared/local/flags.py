@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from pydantic.alias_generators import to_camel
+
 from shared.clients.addresses import is_private_host
 from shared.clients.secrets import ALWAYS_SECRET
 from shared.core import settings
@@ -18,17 +20,10 @@ from shared.core.fields import unpacked
 from shared.core.keys import normalized_name
 from shared.core.mistakes import plain
 from shared.operations import Operation
+from shared.sinks.file_target import CSV_KEYS
 
 # Of the file that is written. An operation that reads CSV has keys of the same names for its source.
-FILE_KEYS = (
-    "columnDelimiter",
-    "quoteChar",
-    "escapeChar",
-    "nullValue",
-    "firstRowAsHeader",
-    "encodingName",
-    "compressionCodec",
-)
+FILE_KEYS = (*map(to_camel, sorted(CSV_KEYS)), "encodingName", "compressionCodec")
 _CAPITAL = re.compile("[A-Z]")
 _NEEDS_NO_VALUE = ("incremental",)  # besides those that are true or false
 _SOUNDS_SECRET = re.compile("(?i)token|key|secret|auth|session|passw|signature")  # in a header's name

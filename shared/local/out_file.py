@@ -32,12 +32,13 @@ def with_out(operation: Operation, command: Command, path: str) -> dict[str, Any
     except ValueError as error:
         raise bad_request(f"sink: {error}.") from None
     kept = overlaid(_fitting(in_file, path), _fitting(typed, path))
-    file_flags = {key: value for key, value in command.flags.items() if key in FILE_KEYS}
+    csv_flags = {key: value for key, value in command.flags.items() if key in FILE_KEYS}
     reads_csv = issubclass(operation.model, ReadOptions)
-    target = validate(LocalTarget, overlaid(kept, {} if reads_csv else file_flags) | {"fileName": path})
+    for_the_file = {} if reads_csv else csv_flags
+    target = validate(LocalTarget, overlaid(kept, for_the_file) | {"fileName": path})
     if reads_csv and target.file_format.name == "csv":
-        _refuse_unclear(file_flags, typed, target)
-    used_up = {"sink"} if reads_csv else {"sink", *map(normalized_name, file_flags)}
+        _refuse_unclear(csv_flags, typed, target)
+    used_up = {"sink", *map(normalized_name, for_the_file)}
     _use_the_whole_disk()
     rest = {key: value for key, value in command.request().items() if normalized_name(key) not in used_up}
     return rest | {"sink": target}
@@ -71,21 +72,21 @@ def _fitting(sink: dict[str, Any], path: str) -> dict[str, Any]:
     return {key: value for key, value in sink.items() if normalized_name(key) not in left_out}
 
 
-def _refuse_unclear(file_flags: dict[str, Any], typed: dict[str, Any], target: LocalTarget) -> None:
+def _refuse_unclear(csv_flags: dict[str, Any], typed: dict[str, Any], target: LocalTarget) -> None:
     """A flag could be for either side, unless `--sink` says what the file is to have."""
     settled = set(map(normalized_name, typed))
-    if not (unclear := {key: value for key, value in file_flags.items() if normalized_name(key) not in settled}):
+    if not (unclear := {key: value for key, value in csv_flags.items() if normalized_name(key) not in settled}):
         return
     as_it_stands = target.model_dump(by_alias=True, include=set(FileTarget.model_fields))
     as_it_stands |= {"escapeChar": target.escape, "compressionCodec": "gzip" if target.gzipped else "none"}
     for_file, for_source = typed | unclear, typed | {key: as_it_stands[key] for key in unclear}
     raise bad_request(
         f"{', '.join(unclear)} could be for the source or for {target.file_name}. For the file, give instead: "
-        f"{_as_flag(for_file)}. For the source alone, keep it and add: {_as_flag(for_source)}"
+        f"{_sink_option(for_file)}. For the source alone, keep it and add: {_sink_option(for_source)}"
     )
 
 
-def _as_flag(sink: dict[str, Any]) -> str:
+def _sink_option(sink: dict[str, Any]) -> str:
     return shlex.join(["--sink", json.dumps(sink, default=str)])
 
 

@@ -88,14 +88,15 @@ class Level:
         return self.folder + _SORTS_UNRELIABLY.split(path[len(self.folder) :])[0]
 
     def _range(self, start: str, first_names: Fence | None, fence: Fence | None) -> Iterator[Step]:
-        size, first_size = min(_RANGE_PAGE, self.lister.page_size), None if start else _FIRST_PAGE
+        size = min(_RANGE_PAGE, self.lister.page_size)
+        first_size = None if start else _FIRST_PAGE
         with self.readers.reading():
             for page in self.lister.pages(self.folder, one_level=True, start=start, size=size, first_size=first_size):
                 names = [blob.path for blob in page.blobs]
                 end = _index_of_fence(names, fence)
                 if end is None and page.marker:
                     fence = yield from self._split_after_page(names, fence)
-                blobs = self._less_the_neighbours(page.blobs[:end], first_names, fence)
+                blobs = self._not_yet_delivered(page.blobs[:end], first_names, fence)
                 yield from self.handle(Page(blobs, self._unseen(page.prefixes), page.marker))
                 if end is not None or self._is_past_scope(names[-1:] + page.prefixes[-1:]):
                     return
@@ -121,10 +122,10 @@ class Level:
         self._is_split = True
         for cut, following in itertools.pairwise(itertools.chain([first_cut], cuts, [fence])):
             assert cut
-            yield Task(cut[0], partial(self._part, cut, following, deepest_later))
+            yield Task(cut[0], partial(self._split_and_read, cut, following, deepest_later))
         return (yield from self._split(names, first_cut, deepest_later, deepest_later))
 
-    def _part(self, first_names: Fence, fence: Fence | None, deepest: int) -> Iterator[Step]:
+    def _split_and_read(self, first_names: Fence, fence: Fence | None, deepest: int) -> Iterator[Step]:
         with self.readers.reading():
             fence = yield from self._split(first_names, fence, deepest, deepest)
         yield from self._range(first_names[0], first_names, fence)
@@ -136,7 +137,7 @@ class Level:
             return False
         return any(self._comparable(name) > before for name in last_names)
 
-    def _less_the_neighbours(self, blobs: list[Item], first_names: Fence | None, fence: Fence | None) -> list[Item]:
+    def _not_yet_delivered(self, blobs: list[Item], first_names: Fence | None, fence: Fence | None) -> list[Item]:
         """If a fence's first names are deleted, the ranges on both sides read any blob that has come in their place."""
         edges: list[Item] = []
         if first_names:
