@@ -83,7 +83,9 @@ class Response:
         return httpx.Headers(self.headers).get_list(name)
 
     def read(self) -> bytes:
-        return b"".join(self.chunks())
+        body = io.BytesIO()  # a join would hold the body twice
+        body.writelines(self.chunks())
+        return body.getvalue()
 
     def head(self, size: int = 65536) -> bytes:
         """The start of a body that may be of any length."""

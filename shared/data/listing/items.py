@@ -1,18 +1,23 @@
 """A file or folder in a listing."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 DEFAULT_FIELDS = ("name", "folderName", "type", "size", "lastModified")
 
 
-class Item(NamedTuple):
+class Item(msgspec.Struct, frozen=True, gc=False):  # made by the million, and far cheaper than a NamedTuple
     """A file or folder. `extra` holds the further fields that its source gives, by name."""
 
     path: str  # from the root of the container or library
     size: int | None = None  # None for a folder
     modified: str | None = None  # ISO 8601, UTC
     extra: dict[str, Any] | None = None
+
+    def with_extra(self, extra: dict[str, Any]) -> "Item":
+        return Item(self.path, self.size, self.modified, extra)
 
 
 def as_prefix(folder: str) -> str:
@@ -30,12 +35,12 @@ def render(items: Iterable[Item], fields: Sequence[str], root: str) -> list[dict
             {
                 "name": name,
                 "folderName": folder,
-                "type": "Folder" if size is None else "File",
-                "size": size,
-                "lastModified": modified,
+                "type": "Folder" if item.size is None else "File",
+                "size": item.size,
+                "lastModified": item.modified,
             }
-            for path, size, modified, _ in items
-            for folder, _, name in [path.rpartition("/")]
+            for item in items
+            for folder, _, name in [item.path.rpartition("/")]
         ]
     readers = {name: field_reader(name, root) for name in fields}
     return [{name: read(item) for name, read in readers.items()} for item in items]

@@ -1,6 +1,7 @@
 """The XML of one answer to List Blobs."""
 
 import contextlib
+import functools
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -12,12 +13,15 @@ from shared.clients.storage import is_folder_marker
 from shared.core.errors import Transient
 from shared.data.listing.items import Item
 
-_OTHER_TAGS = "(?:<(?!/Blob>)[^<]*+)*?"  # of the same blob, each with the text after it
+_OTHER_TAGS = rb"(?:<[^<]*+)*?"  # each with the text after it
 # Text cannot pose as a tag, since its < is escaped. Nor can metadata, whose keys have no hyphen.
-_COLUMNS = re.compile(
-    rf"<Blob><Name>([^<]++){_OTHER_TAGS}<Last-Modified>([^<]{{29}}){_OTHER_TAGS}<Content-Length>(\d+)<"
+_PLAIN_FILE = re.compile(
+    rb"<Blob><Name>([^<&\r]++)"  # XML changes an escape or a carriage return
+    + _OTHER_TAGS
+    + rb"<Last-Modified>..., (.{11}) (.{8}) GMT"
+    + _OTHER_TAGS
+    + rb"<Content-Length>([1-9]\d*)<"  # an empty blob may stand for a folder
 )
-_SUBFOLDERS = re.compile(r"<BlobPrefix><Name.*?</BlobPrefix>", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,9 @@ class Page:
     marker: str
 
 
-def parse_page(body: bytes, *, detailed: bool, one_level: bool) -> Page:
+def parse_page(body: bytes, *, detailed: bool) -> Page:
     with contextlib.suppress(etree.XMLSyntaxError, UnicodeError):
-        if not detailed and (page := _scanned(body, one_level)):
+        if not detailed and (page := _scanned(body)):
             return page
     try:
         return _parsed(body, detailed)
@@ -39,23 +43,21 @@ def parse_page(body: bytes, *, detailed: bool, one_level: bool) -> Page:
         raise Transient("a listing page that is not whole XML") from None
 
 
-def _scanned(body: bytes, one_level: bool) -> Page | None:
-    """Takes three columns of each blob without building a tree. None unless it finds them for every blob."""
-    start, end = body.find(b"<Blob>"), body.rfind(b"</Blob>") + len(b"</Blob>")
-    text = str(memoryview(body)[start:end], "utf-8") if start >= 0 else ""
-    found = _COLUMNS.findall(text)
-    if not found or len(found) != text.count("</Blob>"):
-        return None
-    blobs = [Item(name, int(size), _time(modified)) for name, modified, size in found]
-    # An empty blob may stand for a folder, and XML changes an escape or a carriage return.
-    if odd := [at for at, (name, _, size) in enumerate(found) if size == "0" or "&" in name or "\r" in name]:
-        entries = text.split("</Blob>")
-        for at in odd:
-            entry = entries[at].rpartition("<Blob><Name>")[2]
-            blobs[at] = _blob(_tree(f"<Blob><Name>{entry}</Blob>".encode()), detailed=False)
-    subfolders = "".join(_SUBFOLDERS.findall(text)) if one_level else ""
-    around = _parsed(body[:start] + subfolders.encode() + body[end:], detailed=False)
-    return Page(blobs, around.prefixes, around.marker)
+def _scanned(body: bytes) -> Page | None:
+    """Reads plain files without building a tree. Each end tag must give one blob, and no blob may be left over."""
+    *entries, tail = body.split(b"</Blob>")
+    blobs: list[Item] = []
+    between: list[bytes] = []  # the page's head, and its subfolders
+    for entry in entries:
+        if plain := _PLAIN_FILE.match(entry):
+            name, day, clock, size = plain.groups()
+            blobs.append(Item(name.decode(), int(size), f"{_iso_day(day.decode())}T{clock.decode()}Z"))
+        else:
+            before, start, inside = entry.partition(b"<Blob><Name")
+            between.append(before)
+            blobs.append(_blob(_tree(start + inside + b"</Blob>"), detailed=False))
+    rest = _parsed(b"".join([*between, tail]), detailed=False)
+    return None if rest.blobs else Page(blobs, rest.prefixes, rest.marker)
 
 
 def _tree(xml: bytes) -> etree._Element:
@@ -111,4 +113,9 @@ _MONTHS = {
 
 def _time(text: str | None) -> str | None:
     """'Thu, 31 Dec 2026 05:13:16 GMT', whose parts have fixed places, as ISO 8601."""
-    return f"{text[12:16]}-{_MONTHS[text[8:11]]}-{text[5:7]}T{text[17:25]}Z" if text else None
+    return f"{_iso_day(text[5:16])}T{text[17:25]}Z" if text else None
+
+
+@functools.lru_cache(maxsize=8192)  # some twenty years of days
+def _iso_day(day: str) -> str:
+    return f"{day[7:]}-{_MONTHS[day[3:6]]}-{day[:2]}"

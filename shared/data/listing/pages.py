@@ -64,7 +64,7 @@ class Lister:
             if response.status != 200:
                 code = response.headers.get("x-ms-error-code", "")
                 raise self.container.problem(response.status, code, retry_after(response.headers))
-            page = _PARSERS.submit(parse_page, body, detailed=self.detailed, one_level=one_level).result()
+            page = _PARSERS.submit(parse_page, body, detailed=self.detailed).result()
             if marker and page.marker == marker:
                 raise Transient("a listing page that points to itself")
             return page

@@ -72,9 +72,8 @@ class SeriesFiles:
             return None, None
         files = sorted(self._files(), key=lambda file: (file.modified, file.path), reverse=True)
         own = next((file for file in files if file.path == self._own_path), None)
-        return self._newest_of([file for file in files if file is not own], todays_names), own and self._own(
-            own, todays_names
-        )
+        others = [file for file in files if file is not own]
+        return self._newest_of(others, todays_names), self._own(own, todays_names) if own else None
 
     def _own(self, file: Item, todays_names: set[str]) -> Schema | None:
         """Since it is about to be replaced, it need not be readable."""
@@ -96,7 +95,7 @@ class SeriesFiles:
         if file.extra is not None:
             return file
         blob = self._container.properties(self._run, file.path)
-        return file._replace(extra={"metadata": blob.metadata if blob else {}})
+        return file.with_extra({"metadata": blob.metadata if blob else {}})
 
     def _newest_of(self, files: list[Item], todays_names: set[str]) -> Schema | None:
         """A file that was written with `columns`, or by its full path, may lack columns that the one before it has."""

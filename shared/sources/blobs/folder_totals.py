@@ -17,14 +17,15 @@ def with_totals(lister: Lister, scope: Scope, batches: Iterable[list[Item]]) -> 
     sizes: Counter[str] = Counter()
     counts: Counter[str] = Counter()
     for batch in walk(Lister(lister.run, lister.container), Scope(filters, scope.root)):
-        for path, size, _, _ in batch:
-            while len(path := path.rpartition("/")[0]) >= max(1, len(scope.root)):
-                sizes[path] += size or 0
-                counts[path] += 1
+        for file in batch:
+            folder = file.path
+            while len(folder := folder.rpartition("/")[0]) >= max(1, len(scope.root)):
+                sizes[folder] += file.size or 0
+                counts[folder] += 1
 
     def with_own(folder: Item) -> Item:
         totals = {"totalSize": sizes[folder.path], "fileCount": counts[folder.path]}
-        return folder._replace(extra=(folder.extra or {}) | totals)
+        return folder.with_extra((folder.extra or {}) | totals)
 
     for batch in batches:
         yield [with_own(item) if item.size is None else item for item in batch]

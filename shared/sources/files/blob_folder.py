@@ -59,4 +59,4 @@ class BlobFolder:
 
 
 def _slim(item: Item) -> Item:
-    return item._replace(extra={"etag": (item.extra or {}).get("etag")})
+    return item.with_extra({"etag": (item.extra or {}).get("etag")})
