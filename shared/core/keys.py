@@ -20,6 +20,12 @@ def normalized_name(name: str) -> str:
     return _WORD_SEPARATOR.sub("", name).lower()
 
 
+def overlaid(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
+    """However their keys are spelt."""
+    overridden = set(map(normalized_name, above))
+    return {key: value for key, value in below.items() if normalized_name(key) not in overridden} | above
+
+
 @dataclass
 class Keys:
     """Sorts out what was given. A key that was plainly meant for another is kept, so that its value is checked too."""

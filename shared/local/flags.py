@@ -17,7 +17,7 @@ from shared.core import settings
 from shared.core.body import MAX_REQUEST_BYTES, load_body
 from shared.core.errors import bad_request
 from shared.core.fields import unpacked
-from shared.core.keys import normalized_name
+from shared.core.keys import normalized_name, overlaid
 from shared.core.mistakes import plain
 from shared.operations import Operation
 from shared.sinks.file_target import CSV_KEYS
@@ -42,12 +42,6 @@ class Command(NamedTuple):
         """A flag wins over the same key in the file."""
         request = overlaid(self.in_file, self.flags)
         return _with_headers(request, self.header_lines) if self.header_lines else request
-
-
-def overlaid(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
-    """However their keys are spelt."""
-    overridden = set(map(normalized_name, above))
-    return {key: value for key, value in below.items() if normalized_name(key) not in overridden} | above
 
 
 def parse(operation: Operation, words: list[str]) -> Command:

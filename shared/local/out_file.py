@@ -10,12 +10,12 @@ from typing import Any
 from shared.core import settings
 from shared.core.errors import bad_request
 from shared.core.fields import one_or_many, unpacked
-from shared.core.keys import normalized_name
+from shared.core.keys import normalized_name, overlaid
 from shared.core.model import validate
 from shared.data.reading import ReadOptions
 from shared.data.shape import OwnShape
 from shared.formats.registry import format_for
-from shared.local.flags import FILE_KEYS, Command, overlaid
+from shared.local.flags import FILE_KEYS, Command
 from shared.operations import Operation
 from shared.sinks.file_target import CSV_KEYS, FileTarget
 from shared.sinks.local.target import LocalTarget
@@ -79,10 +79,13 @@ def _refuse_unclear(csv_flags: dict[str, Any], typed: dict[str, Any], target: Lo
         return
     as_it_stands = target.model_dump(by_alias=True, include=set(FileTarget.model_fields))
     as_it_stands |= {"escapeChar": target.escape, "compressionCodec": "gzip" if target.gzipped else "none"}
-    for_file, for_source = typed | unclear, typed | {key: as_it_stands[key] for key in unclear}
+    for_source = _sink_option(typed | {key: as_it_stands[key] for key in unclear})
+    for_file = f"For the file, give instead: {_sink_option(typed | unclear)}."
+    if "encodingName" in unclear:
+        for_file = "The file is always UTF-8."
     raise bad_request(
-        f"{', '.join(unclear)} could be for the source or for {target.file_name}. For the file, give instead: "
-        f"{_sink_option(for_file)}. For the source alone, keep it and add: {_sink_option(for_source)}"
+        f"{', '.join(unclear)} could be for the source or for {target.file_name}. {for_file} "
+        f"For the source alone, keep it and add: {for_source}"
     )
 
 

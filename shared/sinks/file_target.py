@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field
 
 from shared.core.fields import Flag, any_case, unpacked
-from shared.core.keys import normalized_name
+from shared.core.keys import normalized_name, overlaid
 from shared.core.model import Model, rule
 from shared.data.format import Form, Format
 from shared.data.reading import Delimiter, check_marks
@@ -51,12 +51,16 @@ class FileTarget(Model):
 
     @classmethod
     def ungrouped(cls, given: dict[str, Any]) -> dict[str, Any]:
-        own = {key: value for key, value in given.items() if normalized_name(key) != "datasetsettings"}
-        grouped = next((unpacked(given[key]) for key in given if key not in own), None)
-        if not isinstance(grouped, dict):
-            return given
-        overridden = {normalized_name(key) for key, value in own.items() if value is not None}
-        return {key: value for key, value in grouped.items() if normalized_name(key) not in overridden} | own
+        """A pipeline sends a parameter that was left blank as null or "", which must not undo a grouped setting."""
+        may_be_empty = set(map(normalized_name, cls.inherited("keeps_empty")))
+        blank = {
+            key: value
+            for key, value in given.items()
+            if value is None or (value == "" and normalized_name(key) not in may_be_empty)
+        }
+        own = {key: value for key, value in given.items() if key not in blank}
+        grouped = next((unpacked(own.pop(key)) for key in list(own) if normalized_name(key) == "datasetsettings"), None)
+        return overlaid(blank, overlaid(grouped, own)) if isinstance(grouped, dict) else given
 
     @staticmethod
     def with_default_delimiter(given: dict[str, Any]) -> dict[str, Any]:

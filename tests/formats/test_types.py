@@ -292,6 +292,15 @@ def test_a_csvs_dataset_settings_can_be_sent_back(feed, lake, name, settings):
     assert given["encodingName"] == "UTF-8" and settings.items() <= given.items()
     assert export(**given) == first
     assert export(datasetSettings=given) == first
+    # As a pipeline sends the parameters that were left blank.
+    assert export(datasetSettings=given, **dict.fromkeys(given)) == first
+    assert export(datasetSettings=given, columnDelimiter="", first_row_as_header="") == first
+
+
+def test_a_sinks_own_setting_wins_over_its_dataset_settings(feed, lake):
+    grouped = {"columnDelimiter": ";", "nullValue": "NULL"}
+    feed.ok([{"a": 1, "b": None}], lake.file("out.csv", datasetSettings=grouped, column_delimiter="|", null_value=""))
+    assert lake.read("out.csv").decode("utf-8-sig").split() == ["a|b", "1|"]
 
 
 def test_a_csv_is_never_in_another_encoding(feed, lake):

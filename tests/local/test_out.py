@@ -236,7 +236,6 @@ def both_ways(reply):
     [
         (["--column-delimiter", ";"], "a;b\n1;é\n".encode(), "a;b 1;é"),
         (["--quote-char", "'"], "a,b\n1,'é'\n".encode(), "a,b 1,'''é'''"),
-        (["--encoding-name", "windows-1252"], "a,b\n1,é\n".encode("cp1252"), None),
     ],
 )
 def test_a_flag_that_could_be_for_either_side_is_refused_with_both_ways(run, api, tmp_path, flag, source, for_the_file):
@@ -246,8 +245,17 @@ def test_a_flag_that_could_be_for_either_side_is_refused_with_both_ways(run, api
     assert names(tmp_path) == []
     run(*words, *flag, *for_source)
     assert (tmp_path / "o.txt").read_text().split() == ["a,b", "1,é"]
-    if run(*words, *for_file).reply["ok"] or for_the_file:
-        assert " ".join((tmp_path / "o.txt").read_text().split()) == for_the_file
+    assert run(*words, *for_file).reply["ok"]
+    assert " ".join((tmp_path / "o.txt").read_text().split()) == for_the_file
+
+
+def test_an_encoding_flag_is_offered_only_for_the_source(run, api, tmp_path):
+    url = api(Response(200, "a,b\n1,é\n".encode("cp1252"), {"Content-Type": "text/csv"})).url
+    words = ["ExportApi", "--url", url, "--out", "o.csv", "--encoding-name", "windows-1252"]
+    said, _, for_source = run(*words).reply["error"]["message"].partition("keep it and add: ")
+    assert "always UTF-8" in said and "--sink" not in said
+    run(*words, *shlex.split(for_source))
+    assert (tmp_path / "o.csv").read_text().split() == ["a,b", "1,é"]
 
 
 def test_settings_in_sink_add_to_those_of_the_requests_sink(run, api, lake, tmp_path):
