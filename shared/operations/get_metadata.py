@@ -21,7 +21,7 @@ from shared.flows.listing import Batches, describe_path
 from shared.formats.registry import ReaderName
 from shared.operations.listing_request import ListingRequest
 from shared.sinks.blob.target import BlobTarget
-from shared.sources.blobs.folder_totals import TOTAL_FIELDS, with_totals
+from shared.sources.blobs.folder_totals import TOTAL_FIELDS, files_that_count, with_totals
 from shared.sources.blobs.listing import find, items_at
 
 ItemField = Literal[
@@ -68,9 +68,11 @@ def run(request: Request, run: Run) -> dict[str, Any]:
     found = find(lister, request, may_be_missing="exists" in asked, needs_modified="lastModified" in asked)
 
     def items(item: Item, scope: Scope) -> Batches:
-        batches = items_at(lister, item, scope, leave_out=_own_manifests(request, run))
-        wants_totals = item.size is None and not TOTAL_FIELDS.isdisjoint(listing.fields)
-        return with_totals(lister, scope, batches) if wants_totals else batches
+        own_manifests = list(_own_manifests(request, run))
+        batches = items_at(lister, item, scope, own_manifests)
+        if item.size is not None or TOTAL_FIELDS.isdisjoint(listing.fields):
+            return batches
+        return with_totals(batches, items_at(Lister(run, container), item, files_that_count(scope), own_manifests))
 
     columns = _columns(request, run, found) if request.wants_columns else {}
     return describe_path(run, listing, asked, found, items) | {name: columns[name] for name in asked if name in columns}

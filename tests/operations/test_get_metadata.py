@@ -276,3 +276,13 @@ def test_folders_have_totals_at_any_depth(app, lake):
     assert totals(recursive=False) == {"r/a": (9, 3), "r/ab": (3, 1)}
     assert totals(wildcardFileName="*.txt") == {"r/a": (3, 1), "r/a/b": (3, 1), "r/ab": (0, 0)}
     assert "includeFolders" in app.fails("GetMetadata", lake.at("r", itemFields="totalSize"), 400)
+
+
+def test_folder_totals_do_not_count_the_list_that_is_being_replaced(app, lake):
+    lake.put("in/d/a.csv", data=b"12345")
+    sink = lake.file("in/d/list.jsonl")
+    request = {"storageAccount": "lake1", "container": lake.client.container_name, "folderPath": "in", "sink": sink}
+    for _ in range(2):
+        app.ok("GetMetadata", request | {"includeFolders": True, "itemFields": "path,totalSize,fileCount"})
+        rows = sorted(tuple(row.values()) for row in lake.lines("in/d/list.jsonl"))
+        assert rows == [("in/d", 5, 1), ("in/d/a.csv", None, None)]

@@ -13,7 +13,7 @@ from shared.clients.storage import is_folder_marker
 from shared.core.errors import Transient
 from shared.data.listing.items import Item
 
-_OTHER_TAGS = rb"(?:<[^<]*+)*?"  # each with the text after it
+_OTHER_TAGS = rb"(?:<(?!ResourceType>directory)[^<]*+)*?"  # of a file, each with the text after it
 # Text cannot pose as a tag, since its < is escaped. Nor can metadata, whose keys have no hyphen.
 _PLAIN_FILE = re.compile(
     rb"<Blob><Name>([^<&\r]++)"  # XML changes an escape or a carriage return

@@ -4,24 +4,28 @@ from collections import Counter
 from collections.abc import Generator, Iterable
 
 from shared.data.listing.filters import Scope
-from shared.data.listing.items import Item
-from shared.data.listing.pages import Lister
-from shared.sources.blobs.walk import walk
+from shared.data.listing.items import Item, parent_prefix
 
 TOTAL_FIELDS = frozenset({"totalSize", "fileCount"})
 
 
-def with_totals(lister: Lister, scope: Scope, batches: Iterable[list[Item]]) -> Generator[list[Item], None, None]:
-    """It walks the whole tree first. The filters pick the files that count, but the listing's depth does not."""
-    filters = scope.filters.model_copy(update={"recursive": True, "max_depth": None})
+def files_that_count(scope: Scope) -> Scope:
+    """The filters pick them, but the listing's depth does not."""
+    return Scope(scope.filters.model_copy(update={"recursive": True, "max_depth": None}), scope.root)
+
+
+def with_totals(batches: Iterable[list[Item]], files: Iterable[list[Item]]) -> Generator[list[Item], None, None]:
+    """It reads all of `files` first."""
     sizes: Counter[str] = Counter()
     counts: Counter[str] = Counter()
-    for batch in walk(Lister(lister.run, lister.container), Scope(filters, scope.root)):
+    for batch in files:
         for file in batch:
-            folder = file.path
-            while len(folder := folder.rpartition("/")[0]) >= max(1, len(scope.root)):
+            prefix = parent_prefix(file.path)
+            while prefix:
+                folder = prefix.removesuffix("/")
                 sizes[folder] += file.size or 0
                 counts[folder] += 1
+                prefix = parent_prefix(folder)
 
     def with_own(folder: Item) -> Item:
         totals = {"totalSize": sizes[folder.path], "fileCount": counts[folder.path]}

@@ -255,3 +255,15 @@ def test_a_failing_branch_fails_the_run_and_keeps_the_old_list(app, simulated, l
     lake.put("all.txt", data=b"old")
     assert "failed 3 times" in app.fails(OP, BIG | {"sink": lake.file("all.txt")}, 502)
     assert lake.read("all.txt") == b"old"
+
+
+def test_the_folder_of_a_leading_slash_has_its_totals(app, simulated):
+    simulated(["/x", "/a/y"])
+    request = {"storageAccount": "sim", "container": "big", "includeFolders": True}
+    reply = app.ok("GetMetadata", request | {"itemFields": "path,totalSize,fileCount"})
+    assert reply["childItems"][0] == {"path": "", "totalSize": 2048, "fileCount": 2}
+
+
+def test_a_directory_with_a_length_is_not_a_file(app, simulated):
+    simulated(["a.txt", "d/x"], hierarchical=True).handler.special["d"] = Blob(4096, "hdi_isfolder")
+    assert [path for path, _, _ in listed(app, {})] == ["a.txt", "d/x"]
