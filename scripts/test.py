@@ -1,4 +1,4 @@
-"""Sets itself up, then runs the linters and the tests. Arguments go to pytest, and skip the linters."""
+"""Sets itself up, then runs the linters and all but the slow tests. Arguments go to pytest, and skip the linters."""
 
 import sys
 
@@ -11,4 +11,4 @@ if __name__ == "__main__":
         run(python, "-m", "ruff", "format", "--check")
         run(python, "-m", "mypy")
         run(program(python.parent.parent, "lint-imports"), "--no-cache")
-    run(python, "-m", "pytest", *(sys.argv[1:] or ["-q", "-n", "3"]))
+    run(python, "-m", "pytest", *(sys.argv[1:] or ["-q", "-n", "3", "-m", "not slow"]))

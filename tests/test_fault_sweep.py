@@ -191,6 +191,7 @@ def scene(
         server.faults.clear()
 
 
+@pytest.mark.slow
 @for_each_way
 def test_every_fault_ends_in_the_clean_result_or_leaves_the_old_one(scene, ways, caplog):
     caplog.set_level(logging.DEBUG)

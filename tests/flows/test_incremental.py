@@ -112,6 +112,7 @@ def play(steps, source, run, host_storage, source_server):
             source.remove(*details) if action == "remove" else source.expire_links()
 
 
+@pytest.mark.slow
 @examples(15)
 @given(steps=STEPS)
 def test_any_changes_and_interruptions_leave_the_table_equal_to_graph(app, world, graph, db, host_storage, steps):

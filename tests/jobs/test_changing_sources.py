@@ -31,6 +31,7 @@ def wide_list(sharepoint, library, items):
     return tasks
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("move", [("b/y/3.csv", "a/x/3.csv"), ("b/y", "a/x/y")], ids=["file", "folder"])
 @pytest.mark.parametrize("delta", ["answers", "is refused", "is refused later"])
 def test_what_moves_while_the_job_sleeps_is_not_lost(queued, sharepoint, library, graph, lake, move, delta):

@@ -50,6 +50,7 @@ def test_j5_cancelling_stops_a_job_that_waits_for_a_lock(app, worker, queued, ap
     assert db.rows() == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("behavior", ["append", "replace", "upsert"])
 def test_a_connection_cut_at_any_point_loads_each_row_once(queued, api, db, line, behavior, monkeypatch):
     """FAULT_SWEEP=all cuts before each piece of the conversation in turn."""

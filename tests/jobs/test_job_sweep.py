@@ -77,6 +77,7 @@ def scene(app, world, serve, api, jobs, empty_database, monkeypatch):
     return scene
 
 
+@pytest.mark.slow
 @for_each_way
 def test_no_fault_strands_a_job_or_loses_or_doubles_a_row(scene, ways, monkeypatch):
     monkeypatch.setattr("shared.jobs.checkpoints._WORTH_A_MESSAGE", 0)  # so that the second worker is due at once

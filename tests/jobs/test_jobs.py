@@ -140,6 +140,7 @@ def test_fifty_identical_calls_read_the_source_once(spawn, export, held, storage
     assert (len(held.requests), export.lake.lines("out.jsonl")) == (3, ROWS)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_is_replaced(app, spawn, export, held, lake):
     _, doomed = spawn()
     location = start(app, export.request(held, "out.csv"))
@@ -153,6 +154,7 @@ def test_a_killed_worker_is_replaced(app, spawn, export, held, lake):
     assert lake.read("out.csv") == export.file(held, "clean.csv")
 
 
+@pytest.mark.slow
 def test_two_hundred_jobs_over_three_workers_each_finish_once(app, spawn, export, api, lake):
     server = api(lambda request: [request.query])
     for _ in range(3):

@@ -7,6 +7,7 @@ import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 import requests
 from azure.storage.blob import BlobLeaseClient
 
@@ -17,6 +18,7 @@ from tests.support import IS_THOROUGH, eventually, poll
 PAGES, KILLS = 1000, 10 if IS_THOROUGH else 3
 
 
+@pytest.mark.slow
 def test_a_long_job_that_is_killed_again_and_again_equals_a_clean_run(queued, spawn, export, api, lake, monkeypatch):
     monkeypatch.setenv("CHECKPOINT_SECONDS", "0.2")
     stop_at, reached = [PAGES + 1], threading.Event()
@@ -71,6 +73,7 @@ def test_j2_four_exports_of_ten_times_the_disk_all_finish(queued, spawn, export,
     eventually(lambda: not list(started[0].container.list_blobs("overflow/")))
 
 
+@pytest.mark.slow
 def test_a_month_on_three_workers_writes_each_day_once(app, spawn, schedule, api, lake):
     running, most, lock = Counter(), Counter(), threading.Lock()
 

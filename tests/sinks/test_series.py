@@ -356,6 +356,7 @@ def is_the_value(found, sent):
     return found == sent and isinstance(found, bool) == isinstance(sent, bool)
 
 
+@pytest.mark.slow
 def test_any_days_read_back_as_one_dataset_or_the_run_is_red(app, feed, lake, tmp_path_factory):
     outcomes, reader = [], duckdb.connect()
 

@@ -19,6 +19,7 @@ def upsert(app, api, db):
     return upsert
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "columns", [None, "id,address_city", ["id", {"source": "address.city", "name": "address_city"}]]
 )

@@ -301,6 +301,7 @@ FAILURES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failure", FAILURES)
 def test_a_failure_part_way_raises(served, failure, monkeypatch):
     monkeypatch.setenv("RETRY_ATTEMPTS", "1")

@@ -102,6 +102,7 @@ def test_the_callers_filter_is_sent_on_every_run_or_the_request_is_refused(feed,
         assert "initialValue" in results[0] and not feed.server.requests
 
 
+@pytest.mark.slow
 def test_any_number_of_ties_is_told_apart_in_bounded_state(feed, world):
     feed.rows += [{"id": n, "at": 5} for n in range(MAX_LISTED + 1)]
     assert len(feed(pagination="none")) == MAX_LISTED + 1
@@ -150,6 +151,7 @@ EDITS = st.sampled_from([{}, {}, {"concurrency": 2}, {"params": {"limit": 7}}, {
 RUN = st.tuples(st.lists(CHANGE, max_size=6), st.lists(CHANGE, max_size=3), st.sampled_from(["clean", "clean", "source fails", "state is not saved"]), EDITS)  # fmt: skip
 
 
+@pytest.mark.slow
 @examples(20)
 @given(
     st.sampled_from([*SPELLINGS, "counter"]),

@@ -204,6 +204,7 @@ def change(library, kind, first, second):
         library.move(path, place)
 
 
+@pytest.mark.slow
 @examples(75)
 @given(STEPS)
 def test_any_sequence_of_changes_and_runs_leaves_the_lake_equal_to_the_library(app, lake, sharepoint, graph, steps):

@@ -36,6 +36,7 @@ def test_at_most_one_api_in_twenty_needs_settings(path):
     assert sum(name.startswith(f"{path.stem}/") for name in NEED_SETTINGS) <= len(load(path)) / 20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_it_is_whole_or_red_with_no_settings_and_whole_with_them(export, serve, name):
     """Where it needs no settings, they are the reply's own."""

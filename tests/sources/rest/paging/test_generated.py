@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -144,6 +145,7 @@ def apis(draw):
     )
 
 
+@pytest.mark.slow
 def test_a_run_is_whole_or_red(export):
     outcomes = []
 
