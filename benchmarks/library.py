@@ -60,6 +60,7 @@ def large_library(world: World, sharepoint: SharePoint, files: int, new: int) ->
 
     with Server(lake) as storage:
         os.environ["STORAGE_CONNECTION_SIM"] = lister.connection_string(storage.url)
+        os.environ["TEMP_DISK_MB"] = "5000"  # for ten times the usual size
         nights("Factotum", sharepoint, world.graph_server, run)
 
 

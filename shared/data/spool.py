@@ -37,15 +37,15 @@ class DiskClaim:
             self.size += size
             return True
 
-    def grow(self, size: int) -> None:
+    def grow(self, size: int, remedy: str = "Write .jsonl, which needs none, split the export") -> None:
         if self.try_to_grow(size):
             return
         limit = settings.TEMP_DISK_MB.read()
         would_fit_alone = self.size + size <= limit * 1e6 * (1 - _SHARE_BEFORE_OVERFLOW)
         raise (Outage if would_fit_alone else Failure)(
             Code.TEMP_DISK_FULL,
-            f"This needs more than the {limit:g} MB of temporary disk that the app's runs share. Write .jsonl, "
-            "which needs none, split the export, or raise TEMP_DISK_MB on a larger plan.",
+            f"This needs more than the {limit:g} MB of temporary disk that the app's runs share. "
+            f"{remedy}, or raise TEMP_DISK_MB on a larger plan.",
         )
 
     def close(self) -> None:

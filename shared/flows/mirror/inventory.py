@@ -48,7 +48,7 @@ class Inventory:
         self._run(statement, *values)
         if next(self._writes) % _PAGE == 0:
             ((size,),) = self._run("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
-            self._disk.grow(size - self._disk.size)
+            self._disk.grow(size - self._disk.size, "Copy its subfolders one by one, each to its own folder")
 
     def get(self, path: str) -> Stored | None:
         return next((_stored(row[1:]) for row in self._run("SELECT * FROM blobs WHERE path = ?", path)), None)

@@ -50,7 +50,7 @@ class MergedEntries:
         (size,) = self._store.execute(
             "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         ).fetchone()
-        self._disk.grow(size - self._disk.size)
+        self._disk.grow(size - self._disk.size, "Select fewer fields")
 
     def clear(self) -> None:
         self._store.executescript("DELETE FROM objects; DELETE FROM members")

@@ -483,3 +483,13 @@ def test_the_old_version_is_not_taken_for_a_rewrite(copy, library):
     copy()
     library.put("in/a.pdf", b"%PDF-1.7 the second version %%EOF").sends = lambda: Response(200, old)
     assert "another size or hash" in copy.fails(502)
+
+
+def test_a_copy_too_large_for_the_disk_is_told_how_to_split(copy, library, lake, monkeypatch):
+    library.put("in/a", b"old")
+    copy()
+    library.put("in/a", b"new")
+    monkeypatch.setenv("TEMP_DISK_MB", "0.001")
+    message = copy.fails(413)
+    assert "subfolders one by one" in message and ".jsonl" not in message
+    assert lake.read("out/a") == b"old"
