@@ -20,7 +20,7 @@ from shared.core.body import refuse_expression
 from shared.core.codes import Code
 from shared.core.errors import Failure, bad_request
 from shared.core.fields import unpacked
-from shared.core.keys import Keys
+from shared.core.keys import Keys, normalized_name
 from shared.core.mistakes import Mistake, as_error, ended, message_for, mistakes_in, plain
 
 M = TypeVar("M", bound=BaseModel)
@@ -88,7 +88,7 @@ class Model(BaseModel):
         keys = Keys(cls.wire_names(), cls._merged("hints"), cls._merged("habits"))
         keys.sort_out(cls.ungrouped(given))
         values, mistakes, unusable = {}, keys.mistakes, set()
-        verbatim, keeps_empty = cls.inherited("verbatim"), cls.inherited("keeps_empty")
+        verbatim = cls.inherited("verbatim")
         for key, value in keys.values.items():
             try:
                 if key not in verbatim:
@@ -97,13 +97,20 @@ class Model(BaseModel):
             except ValueError as error:
                 mistakes.append(Mistake(str(error)))
                 unusable.add(key)
-            if value is not None and (value != "" or key in keeps_empty):
+            if not cls.is_blank(key, value):
                 values[key] = value
         try:
             return cls.prepare(values), mistakes, unusable
         except ValueError as error:
             mistakes.append(Mistake(str(error)))
             return values, mistakes, unusable | cls.inherited("settled_by_prepare")
+
+    @classmethod
+    def is_blank(cls, key: str, value: Any) -> bool:
+        """A pipeline sends a parameter that was left blank as null or as empty text."""
+        if value == "":
+            return normalized_name(key) not in map(normalized_name, cls.inherited("keeps_empty"))
+        return value is None
 
     @classmethod
     def _with_meaning(cls, mistake: Mistake, values: dict[str, Any], earlier: list[Mistake]) -> Mistake:

@@ -80,9 +80,10 @@ def _refuse_unclear(csv_flags: dict[str, Any], typed: dict[str, Any], target: Lo
     as_it_stands = target.model_dump(by_alias=True, include=set(FileTarget.model_fields))
     as_it_stands |= {"escapeChar": target.escape, "compressionCodec": "gzip" if target.gzipped else "none"}
     for_source = _sink_option(typed | {key: as_it_stands[key] for key in unclear})
-    for_file = f"For the file, give instead: {_sink_option(typed | unclear)}."
     if "encodingName" in unclear:
         for_file = "The file is always UTF-8."
+    else:
+        for_file = f"For the file, give instead: {_sink_option(typed | unclear)}."
     raise bad_request(
         f"{', '.join(unclear)} could be for the source or for {target.file_name}. {for_file} "
         f"For the source alone, keep it and add: {for_source}"

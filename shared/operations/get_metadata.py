@@ -72,7 +72,9 @@ def run(request: Request, run: Run) -> dict[str, Any]:
         batches = items_at(lister, item, scope, own_manifests)
         if item.size is not None or TOTAL_FIELDS.isdisjoint(listing.fields):
             return batches
-        return with_totals(batches, items_at(Lister(run, container), item, files_that_count(scope), own_manifests))
+        plain_lister = Lister(run, container)  # totals need none of the extra fields
+        files = items_at(plain_lister, item, files_that_count(scope), own_manifests)
+        return with_totals(batches, files, scope.root)
 
     columns = _columns(request, run, found) if request.wants_columns else {}
     return describe_path(run, listing, asked, found, items) | {name: columns[name] for name in asked if name in columns}

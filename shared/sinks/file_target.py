@@ -51,15 +51,11 @@ class FileTarget(Model):
 
     @classmethod
     def ungrouped(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """A pipeline sends a parameter that was left blank as null or "", which must not undo a grouped setting."""
-        may_be_empty = set(map(normalized_name, cls.inherited("keeps_empty")))
-        blank = {
-            key: value
-            for key, value in given.items()
-            if value is None or (value == "" and normalized_name(key) not in may_be_empty)
-        }
+        """The sink's own settings win over the grouped ones, unless they are blank."""
+        blank = {key: value for key, value in given.items() if cls.is_blank(key, value)}
         own = {key: value for key, value in given.items() if key not in blank}
-        grouped = next((unpacked(own.pop(key)) for key in list(own) if normalized_name(key) == "datasetsettings"), None)
+        group_key = next((key for key in own if normalized_name(key) == "datasetsettings"), None)
+        grouped = unpacked(own.pop(group_key)) if group_key else None
         return overlaid(blank, overlaid(grouped, own)) if isinstance(grouped, dict) else given
 
     @staticmethod

@@ -280,8 +280,7 @@ def test_folders_have_totals_at_any_depth(app, lake):
 
 def test_folder_totals_do_not_count_the_list_that_is_being_replaced(app, lake):
     lake.put("in/d/a.csv", data=b"12345")
-    sink = lake.file("in/d/list.jsonl")
-    request = {"storageAccount": "lake1", "container": lake.client.container_name, "folderPath": "in", "sink": sink}
+    request = lake.at("in", sink=lake.file("in/d/list.jsonl"))
     for _ in range(2):
         app.ok("GetMetadata", request | {"includeFolders": True, "itemFields": "path,totalSize,fileCount"})
         rows = sorted(tuple(row.values()) for row in lake.lines("in/d/list.jsonl"))

@@ -14,14 +14,16 @@ def files_that_count(scope: Scope) -> Scope:
     return Scope(scope.filters.model_copy(update={"recursive": True, "max_depth": None}), scope.root)
 
 
-def with_totals(batches: Iterable[list[Item]], files: Iterable[list[Item]]) -> Generator[list[Item], None, None]:
+def with_totals(
+    batches: Iterable[list[Item]], files: Iterable[list[Item]], root: str
+) -> Generator[list[Item], None, None]:
     """It reads all of `files` first."""
     sizes: Counter[str] = Counter()
     counts: Counter[str] = Counter()
     for batch in files:
         for file in batch:
             prefix = parent_prefix(file.path)
-            while prefix:
+            while len(prefix) > len(root):
                 folder = prefix.removesuffix("/")
                 sizes[folder] += file.size or 0
                 counts[folder] += 1

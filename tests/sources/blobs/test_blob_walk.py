@@ -259,8 +259,7 @@ def test_a_failing_branch_fails_the_run_and_keeps_the_old_list(app, simulated, l
 
 def test_the_folder_of_a_leading_slash_has_its_totals(app, simulated):
     simulated(["/x", "/a/y"])
-    request = {"storageAccount": "sim", "container": "big", "includeFolders": True}
-    reply = app.ok("GetMetadata", request | {"itemFields": "path,totalSize,fileCount"})
+    reply = app.ok(OP, BIG | {"includeFolders": True, "itemFields": "path,totalSize,fileCount"})
     assert reply["childItems"][0] == {"path": "", "totalSize": 2048, "fileCount": 2}
 
 
