@@ -154,6 +154,7 @@ class ReadContext:
     options: ReadOptions
     detector: LayoutDetector
     list_names: frozenset[str] = frozenset()  # XML elements that are read as a list even if they do not repeat
+    is_wanted: Callable[[str], bool] = lambda _: True  # a reader need not decode the other columns of a table
 
 
 class Document(NamedTuple):
