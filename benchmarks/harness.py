@@ -116,6 +116,13 @@ def measure(
     return result
 
 
+def warm(contestant: Contestant, *arguments: Any) -> Callable[[], int]:
+    """A contestant that has done its work once, as on an instance that is already running."""
+    work = contestant(*arguments)
+    work()
+    return work
+
+
 def factotum(operation: str, request: dict[str, Any], *counted: str) -> Callable[[], int]:
     """The whole operation, from the request's bytes to the published sink."""
     import azure.storage.blob  # noqa: F401
