@@ -46,7 +46,7 @@ def fetch_pages(_: Any, url: str, folder: Path) -> str:
     import httpx
     import msgspec
 
-    envelope = msgspec.defstruct("Envelope", [("next", str | None), ("results", list[msgspec.Raw])])  # type: ignore[list-item]
+    envelope = msgspec.defstruct("Envelope", [("next", str | None), ("results", list[msgspec.Raw])])
     with httpx.Client() as client, (folder / "rows.jsonl").open("wb") as file:
         while url:
             page: Any = msgspec.json.decode(client.get(url).content, type=envelope)

@@ -19,7 +19,24 @@ _EXPONENT = re.compile(rb"(?:^|[:,\[\n])-?\d(?:\.\d+)?E[+-]\d")
 _encoder = msgspec.json.Encoder(decimal_format="number")
 _sorting_encoder = msgspec.json.Encoder(decimal_format="number", order="sorted")
 DecodeError = msgspec.DecodeError
-decode = msgspec.json.Decoder(float_hook=Decimal).decode
+
+
+def decoder(into: Any = Any) -> msgspec.json.Decoder[Any]:
+    """Make a decoder into a type. Where that type is Any, a number with a point or an exponent becomes a Decimal."""
+    return msgspec.json.Decoder(into, float_hook=Decimal)
+
+
+decode = decoder().decode
+
+
+def decode_checked(data: bytes) -> Any:
+    """Parse JSON from outside, and refuse it if it nests too deep. Raises ValueError or ArithmeticError."""
+    try:
+        value = decode(data)
+    except RecursionError:
+        raise too_deep() from None
+    check_depth(value)
+    return value
 
 
 def encode(value: Any) -> bytes:
