@@ -85,7 +85,7 @@ class JsonRecords(PackedRecords):
 
 @functools.lru_cache(maxsize=64)
 def _decoder_of_field(name: str) -> msgspec.json.Decoder[Any]:
-    record: Any = msgspec.defstruct("Record", [("value", Any, MISSING)], rename={"value": name}, gc=False)  # type: ignore[list-item]
+    record: Any = msgspec.defstruct("Record", [("value", Any, MISSING)], rename={"value": name}, gc=False)
     return exact.decoder(list[record])
 
 
