@@ -5,13 +5,14 @@ import functools
 import itertools
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from factotum.clients.api import Call
+from factotum.core.records import PackedRecords, as_bytes, values_at
 from factotum.core.text import exact
-from factotum.core.text.paths import MISSING, JsonLocation, parse_path, path_text, value_at
+from factotum.core.text.paths import MISSING, JsonLocation, parse_path, path_text, replaced_at
 from factotum.core.text.words import normalized
 from factotum.table.spool import Spool
 
@@ -23,25 +24,30 @@ class Entries:
     A path such as `$.edges[*].node` may pick other rows out of the entries.
     """
 
-    sample: list[Any]  # every entry, unless the response is too large for memory
+    sample: Sequence[Any]  # every entry, unless the response is too large for memory
     length: int
-    batches: Callable[[], Iterator[list[Any]]]
+    batches: Callable[[], Iterator[Sequence[Any]]]
+
+    @classmethod
+    def of(cls, entries: Sequence[Any]) -> "Entries":
+        """Wrap entries that are all in memory."""
+        return cls(entries, len(entries), lambda: iter([entries]))
 
     @property
     def is_streamed(self) -> bool:
         return len(self.sample) < self.length
 
     def without_first(self) -> "Entries":
-        def batches() -> Iterator[list[Any]]:
+        def batches() -> Iterator[Sequence[Any]]:
             source = self.batches()
             return itertools.chain([next(source)[1:]], source)
 
         return Entries(self.sample[1:], self.length - 1, batches)
 
-    def converted(self, convert: Callable[[list[Any]], list[Any]]) -> "Entries":
+    def converted(self, convert: Callable[[Sequence[Any]], list[Any]]) -> "Entries":
         sample = convert(self.sample)
         if not self.is_streamed:
-            return Entries(sample, len(sample), lambda: iter([sample]))
+            return Entries.of(sample)
         return Entries(sample, self.length, lambda: map(convert, self.batches()))
 
 
@@ -139,7 +145,7 @@ class Page:
     url: str  # after redirects
     status: int
     headers: Mapping[str, str]
-    body: Any
+    body: Any  # its list may hold only the first entries
     entries: Entries
     hints: PagingHints
     list_keys: JsonLocation | None = None  # None if the response has no list
@@ -161,11 +167,14 @@ class Page:
     @functools.cached_property
     def digest(self) -> int:
         """Return a hash that tells this page's entries from another page's, within this process."""
-        return hash(self.spool_digest or self.lines)
+        return hash(self.spool_digest or as_bytes(self.entries.sample))
 
-    @functools.cached_property
-    def lines(self) -> bytes:
-        return exact.lines_to_compare(self.entries.sample)
+    def body_with_entries(self) -> Any:
+        """Return the body with its whole list. A list that is too large for memory has its first and last entries."""
+        sample = self.entries.sample
+        if self.list_keys is None or not (self.entries.is_streamed or isinstance(sample, PackedRecords)):
+            return self.body
+        return replaced_at(self.body, self.list_keys, [*sample, *[self.last_entry] * self.entries.is_streamed])
 
     @functools.cached_property
     def key(self) -> JsonLocation | None:
@@ -178,19 +187,18 @@ class Page:
             self.spool.close()
 
 
-def keys_of(entries: list[Any], key: JsonLocation) -> list[Any]:
+def keys_of(entries: Sequence[Any], key: JsonLocation) -> list[Any]:
     """Return the key of each entry, with None for an entry that has no usable key."""
-    if len(key) == 1:
-        values = [entry.get(key[0]) if type(entry) is dict else None for entry in entries]
-    else:
-        values = [value_at(entry, key) for entry in entries]
+    values = values_at(entries, key)
+    if set(map(type, values)) <= {str, int} and "" not in values:
+        return values
     return [value if type(value) in (str, int) and value != "" else None for value in values]
 
 
-def is_unique_key(entries: list[Any], key: JsonLocation) -> bool:
+def is_unique_key(entries: Sequence[Any], key: JsonLocation) -> bool:
     """Tell whether every entry has a text or a number at `key`, and no two entries have the same value."""
-    values = [value_at(entry, key) for entry in entries]
-    return all(type(value) in (str, int) for value in values) and len(set(values)) == len(entries)
+    values = values_at(entries, key)
+    return set(map(type, values)) <= {str, int} and len(set(values)) == len(entries)
 
 
 @dataclass(frozen=True)
@@ -210,7 +218,11 @@ class Pointer:
 
     def read(self, page: Page) -> Any:
         """Return the value, or MISSING if the page does not have it."""
-        return page.headers.get(self.name.lower(), MISSING) if self.in_header else parse_path(self.name).get(page.body)
+        if self.in_header:
+            return page.headers.get(self.name.lower(), MISSING)
+        path = parse_path(self.name)
+        is_beside_list = path.is_singular and page.list_keys and tuple(path.names[:1]) != page.list_keys[:1]
+        return path.get(page.body if path.is_only_names or is_beside_list else page.body_with_entries())
 
     def settings(self) -> dict[str, str]:
         """Return the field of `pagination` that selects this place."""

@@ -45,15 +45,19 @@ class PackedRecords(Sequence[Any], abc.ABC):
 class JsonRecords(PackedRecords):
     """Records, each as its own bytes of valid JSON."""
 
-    def __init__(self, texts: list[msgspec.Raw]) -> None:
+    def __init__(self, texts: list[msgspec.Raw], decoded: list[Any] | None = None) -> None:
         self.texts = texts
+        if decoded is not None:
+            self.decoded = decoded
         self._values: dict[JsonLocation, list[Any]] = {}
 
     def __len__(self) -> int:
         return len(self.texts)
 
     def take(self, indexes: Iterable[int]) -> Self:
-        return type(self)(list(map(self.texts.__getitem__, indexes)))
+        chosen = list(indexes)
+        decoded = [self.decoded[index] for index in chosen] if "decoded" in vars(self) else None
+        return type(self)([self.texts[index] for index in chosen], decoded)
 
     @functools.cached_property
     def array(self) -> bytes:
@@ -106,3 +110,8 @@ def take(records: Sequence[Any], indexes: Iterable[int]) -> Sequence[Any]:
 def as_list(records: Sequence[Any]) -> list[Any]:
     """Return records as plain values, without copying a list."""
     return records if isinstance(records, list) else list(records)
+
+
+def as_bytes(records: Sequence[Any]) -> bytes:
+    """Return bytes that hold every text of some records, for a digest or a search."""
+    return records.array if isinstance(records, JsonRecords) else exact.lines_to_compare(as_list(records))

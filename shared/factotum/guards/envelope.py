@@ -1,7 +1,7 @@
 """Tells an envelope, which only wraps records, from a record, and lists the places that could hold records."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -177,7 +177,7 @@ def _lists_in_array(array: list[Any], keys: JsonLocation) -> Iterator[RecordsCan
         yield RecordsCandidate(keys, array)
 
 
-def are_wrappers(array: list[Any]) -> bool:
+def are_wrappers(array: Sequence[Any]) -> bool:
     """Tell whether an array's elements are envelopes, as in {"tables": [{"columns": […], "rows": […]}]}."""
     return bool(array) and all(map(_is_wrapper, array))
 

@@ -69,6 +69,7 @@ class Findings:
     codes: dict[str, str] = field(default_factory=dict)
     probes: int = 0
     conflicts: set[Conflict] = field(default_factory=set)
+    compares_values: bool = False  # a row came in two forms, so its bytes cannot show whether it changed
     has_no_key: bool = False
     has_locale_text: bool = False  # the rows come from CSV or a sheet
     is_xml: bool = False

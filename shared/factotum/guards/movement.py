@@ -2,7 +2,7 @@
 
 import enum
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -67,7 +67,7 @@ def _pointers(page: Page) -> list[Any]:
     return [member.value for member in (hints.link, hints.page, *hints.tokens, *hints.maybe_tokens) if member]
 
 
-def _identities(rows: list[Any], first: Page, changing_fields: frozenset[str]) -> list[Hashable]:
+def _identities(rows: Sequence[Any], first: Page, changing_fields: frozenset[str]) -> list[Hashable]:
     if first.key:
         return keys_of(rows, first.key)
     if changing_fields:

@@ -1,6 +1,7 @@
 """Watches for rows that move between pages during a read, which can double a row or hide one."""
 
 import zlib
+from collections.abc import Sequence
 from typing import Any
 
 from factotum.clients.api import Call
@@ -8,6 +9,7 @@ from factotum.contracts.api_plan import ApiPlan
 from factotum.contracts.page import Entries, Page, keys_of
 from factotum.contracts.paginator import Position
 from factotum.core.errors import Restart
+from factotum.core.records import JsonRecords, as_list, take
 from factotum.core.run import Run
 from factotum.core.text import exact, urls
 from factotum.core.text.paths import JsonLocation, path_text
@@ -39,12 +41,13 @@ class ShiftGuard:
         self._seen, self._rereads, self._request = SeenRows(), Rereads.of(run.attempt), request
         self._longest_before_a_gap = 0  # the longest page that the next page did not overlap
         self._previous: Page | None = None  # the latest page that had entries
-        self._latest_batch: list[Any] = []
-        self._batch_before_page: list[Any] = []  # the last batch of the page before the current page
+        self._latest_batch: Sequence[Any] = []
+        self._batch_before_page: Sequence[Any] = []  # the last batch of the page before the current page
         self._first_key: JsonLocation | None = None
         self._key: JsonLocation | None = None  # by which repeats are dropped. None once the field proves to be no key
         self._page_has_new_rows = self._pointer_changes = False
         self._row_moved = False  # a row came again, and new rows at the front of the list cannot explain that
+        self._forms: set[bool] = set()  # for the batches so far, whether their digests are of the bytes that arrived
         self.dropped = 0
         self.may_hold_repeats = False  # among rows that have no key
 
@@ -64,7 +67,8 @@ class ShiftGuard:
         if self._first_key is None:
             self._refuse_keyless_overlap(previous, page, follows_a_pointer="number" not in position)
         elif not self.is_numbered:
-            earlier = previous.entries.sample + (self._latest_batch if previous.entries.is_streamed else [])
+            earlier = previous.entries.sample
+            earlier = [*earlier, *self._latest_batch] if previous.entries.is_streamed else earlier
             for _ in range(_count_leading_repeats(self._first_key, earlier, entries.sample)):
                 entries = entries.without_first()
         return entries
@@ -93,9 +97,7 @@ class ShiftGuard:
         """Tell whether a numbered page repeats the previous page, even if fields such as signed links differ."""
         if not (self._key and self.is_numbered and self._previous):
             return False
-        entries, earlier = page.entries.sample, self._previous.entries.sample
-        starts_alike = keys_of(entries[:1], self._key) == keys_of(earlier[:1], self._key)
-        return starts_alike and keys_of(entries, self._key) == keys_of(earlier, self._key)
+        return keys_of(page.entries.sample, self._key) == keys_of(self._previous.entries.sample, self._key)
 
     def is_within_previous(self, page: Page) -> bool:
         """Tell whether every entry of a page was on the previous page."""
@@ -112,15 +114,15 @@ class ShiftGuard:
             self._key = page.key if self._remembers_rows and not self._findings.has_no_key else None
         self._previous, self._batch_before_page, self._page_has_new_rows = page, self._latest_batch, False
 
-    def new_entries(self, page: Page, batch: list[Any]) -> list[Any]:
+    def new_entries(self, batch: Sequence[Any]) -> Sequence[Any]:
         """Drop each entry that has a key and equals an earlier entry in every field. Note the other repeats."""
         self._latest_batch = batch
         if not self._remembers_rows:
             return batch
-        lines = (page.lines if batch is page.entries.sample else exact.lines_to_compare(batch)).splitlines()
+        lines = self._texts_to_compare(batch)
         digests = list(map(zlib.crc32, lines))
         if self._key is None:
-            self.may_hold_repeats |= bool(self._seen.earlier_digests(list(map(hash, lines)), digests))
+            self.may_hold_repeats |= bool(self._seen.earlier_digests(list(map(hash, map(bytes, lines))), digests))
             return batch
         keys = keys_of(batch, self._key)
         earlier = self._seen.earlier_digests(keys, digests)
@@ -134,7 +136,15 @@ class ShiftGuard:
             self._row_moved |= not (lead_the_page and were_on_page_before)
         self._page_has_new_rows |= len(repeats) < len(keys)
         self.dropped += len(repeats)
-        return [entry for index, entry in enumerate(batch) if index not in repeats] if repeats else batch
+        return take(batch, (index for index in range(len(batch)) if index not in repeats)) if repeats else batch
+
+    def _texts_to_compare(self, batch: Sequence[Any]) -> Sequence[Any]:
+        """Return each entry's own bytes if they were kept. Otherwise, write the entry as JSON."""
+        if isinstance(batch, JsonRecords) and not self._findings.compares_values:
+            self._forms.add(True)
+            return batch.texts
+        self._forms.add(False)
+        return exact.lines_to_compare(as_list(batch)).splitlines()
 
     def check_pointer(self, page: Page, position: Position, following: Position | None) -> None:
         """Start over if an answer was lost, and the server may have moved past that page."""
@@ -172,6 +182,9 @@ class ShiftGuard:
         if len(set(present)) == len(present):
             if changed is None:
                 return True
+            if len(self._forms) > 1:  # the two digests may differ only in their form
+                self._findings.compares_values = True
+                raise Restart(advice.rows_shifted("a row came again"), limit=2)
             conflict = Conflict(path_text(key), str(keys[changed]), repeats[changed], digests[changed])
             if conflict not in self._findings.conflicts:
                 self._findings.conflicts.add(conflict)
@@ -190,12 +203,11 @@ class ShiftGuard:
         self._report.fail_unless_allowed(failure)
 
 
-def _count_leading_repeats(key: JsonLocation, earlier: list[Any], entries: list[Any]) -> int:
+def _count_leading_repeats(key: JsonLocation, earlier: Sequence[Any], entries: Sequence[Any]) -> int:
     """Count the entries at a page's start that were on the previous page, such as pinned rows."""
     keys = keys_of(earlier, key)
-    for count, entry in enumerate(entries):
-        (own_key,) = keys_of([entry], key)
-        if own_key is None or own_key not in keys or _unsigned(entry) != _unsigned(earlier[keys.index(own_key)]):
+    for count, own in enumerate(keys_of(entries, key)):
+        if own is None or own not in keys or _unsigned(entries[count]) != _unsigned(earlier[keys.index(own)]):
             return count
     return len(entries)
 
@@ -204,8 +216,11 @@ def _unsigned(entry: Any) -> bytes:
     return urls.without_queries(exact.encode_sorted(entry))
 
 
-def _count_keyless_overlap(earlier: list[Any], entries: list[Any]) -> int:
+def _count_keyless_overlap(earlier: Sequence[Any], entries: Sequence[Any]) -> int:
     """Count the entries that end one page and start the next, in a list whose entries otherwise all differ."""
+    if isinstance(earlier, JsonRecords) and isinstance(entries, JsonRecords) and entries.texts[0] not in earlier.texts:
+        return 0
+    earlier, entries = as_list(earlier), as_list(entries)
     if not entries or entries[0] not in earlier:
         return 0
     tail = earlier[earlier.index(entries[0]) :]

@@ -94,9 +94,10 @@ def too_deep() -> Failure:
     return Failure(Code.TOO_DEEP, f'The data nests more than {MAX_DEPTH} levels deep. Save it with "format": "binary".')
 
 
-def check_depth(value: Any) -> None:
+def check_depth(value: Any, above: int = 0) -> None:
+    """Refuse a value that nests too deep, counting the levels that are `above` it."""
     level = [[value]]
-    for _ in range(MAX_DEPTH + 1):
+    for _ in range(MAX_DEPTH + 1 - above):
         level = [
             inner
             for outer in level

@@ -52,6 +52,15 @@ def value_at(document: Any, keys: JsonLocation) -> Any:
     return document
 
 
+def replaced_at(document: Any, keys: JsonLocation, value: Any) -> Any:
+    """Return a copy of a document that has another value where these keys lead."""
+    if not keys:
+        return value
+    copy = document.copy()
+    copy[keys[0]] = replaced_at(document[keys[0]], keys[1:], value)
+    return copy
+
+
 class Match(NamedTuple):
     """A value that a path found, and the keys that lead to it."""
 

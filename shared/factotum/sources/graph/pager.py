@@ -1,7 +1,7 @@
 """Pages through a Graph route, and removes the annotations from its records."""
 
 import dataclasses
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Any
 
 from factotum.clients.api import Api, Call
@@ -11,6 +11,7 @@ from factotum.contracts.page import EnvelopeField, Page, PagingHints, Total, Tru
 from factotum.contracts.reader import LayoutDetector, ReadOptions
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, Refusal, Restart
+from factotum.core.records import JsonRecords, PackedRecords, as_list
 from factotum.core.text import exact
 from factotum.core.text.words import as_count
 from factotum.guards.envelope import no_records
@@ -72,7 +73,7 @@ class _GraphReader(PageReader):
         """Ask for the last page again to get a working link, because the link in a retried response can be dead."""
         again = super().download(self._last_call, what)
         body = exact.decode(again.content) if isinstance(again.content, bytes) else {}
-        if body.get("value") != last.entries.sample or NEXT_LINK not in body:
+        if body.get("value") != list(last.entries.sample) or NEXT_LINK not in body:
             return None
         check_link(self.api, body[NEXT_LINK])
         try:
@@ -143,23 +144,34 @@ class GraphPager(Pager):
     def settings(self) -> dict[str, Any]:
         return {}
 
-    def batches(self) -> Generator[list[Any], None, None]:
-        for batch in self.as_sent():
-            yield self.without_annotations(batch)
+    def packed_batches(self) -> Generator[Sequence[Any], None, None]:
+        for batch in super().packed_batches():
+            is_plain = isinstance(batch, PackedRecords) and not self._may_have_annotations(batch)
+            yield batch if is_plain else self.without_annotations(as_list(batch))
+
+    def _may_have_annotations(self, batch: PackedRecords) -> bool:
+        return isinstance(batch, JsonRecords) and (self._is_of_references or _has_annotation_marks(batch.array))
+
+    @property
+    def _is_of_references(self) -> bool:
+        return self.route.path.lower().endswith("/$ref")
 
     def as_sent(self) -> Generator[list[Any], None, None]:
         """Yield the records with their annotations."""
-        return super().batches()
+        yield from map(as_list, super().packed_batches())
 
     def without_annotations(self, batch: list[Any]) -> list[Any]:
         """Remove the annotations from a batch of this route's records."""
-        if self.route.path.lower().endswith("/$ref"):  # a reference has only its annotation
+        if self._is_of_references:  # a reference has only its annotation
             return [{"@odata.id": record.get("@odata.id")} | without_annotations(record) for record in batch]
-        text = exact.encode(batch)
-        if b'"@' not in text and b"@odata." not in text:
+        if not _has_annotation_marks(exact.encode(batch)):
             return batch
         collection = self.route.path.lower().removesuffix("/delta").rpartition("/")[2]
         return [without_annotations(record, f"#microsoft.graph.{collection.removesuffix('s')}") for record in batch]
+
+
+def _has_annotation_marks(text: bytes) -> bool:
+    return b'"@' in text or b"@odata." in text or b"\\u0040" in text
 
 
 def without_annotations(value: Any, own_type: str | None = None) -> Any:

@@ -20,6 +20,7 @@ from factotum.core.text.exact import may_need_repair, repair_json
 from factotum.core.text.paths import MISSING, value_at
 from factotum.formats.readers.streams import peek
 from factotum.sources.rest.decoding import DecodedResponse, Decoder, NotJson
+from factotum.sources.rest.packed import Level, split_level
 from factotum.table.spool import Spool
 
 IN_MEMORY = 6 * 1024 * 1024
@@ -38,6 +39,7 @@ class Download:
     start: bytes = b""  # a digest of its first bytes
     follows_a_lost_answer: bool = False  # an earlier try may have been served, though its answer never came
     decoded: DecodedResponse = field(default_factory=DecodedResponse)
+    top_level: Level | None = None  # small content, if it was split while it was checked
 
 
 class SameStart(Exception):
@@ -47,29 +49,42 @@ class SameStart(Exception):
 def download(run: Run, decoder: Decoder, response: http.Response, url: str, *, unless_start: bytes = b"") -> Download:
     """Download a whole response as JSON. Raises `SameStart` if the digest of its start is `unless_start`."""
     decoded = decoder.decode(run, response, url)
-    content, digest, start = buffer_json(decoded.json, unless_start) if response.status != 204 else (b"null", b"", b"")
+    content, digest, start = _buffer(decoded.json, unless_start) if response.status != 204 else (b"null", b"", b"")
+    top_level = None
     if isinstance(content, bytes):
+        if (top_level := split_level(content)) is None:
+            content = _repaired(content)
         raise_if_throttled(content, response.headers)
-    return Download(url, response.status, response.headers, content, digest, start, decoded=decoded)
+    return Download(url, response.status, response.headers, content, digest, start, False, decoded, top_level)
 
 
-def buffer_json(chunks: Iterator[bytes], unless_start: bytes = b"") -> tuple[bytes | Spool, bytes, bytes]:
+def buffer_json(chunks: Iterator[bytes]) -> tuple[bytes | Spool, bytes, bytes]:
     """Read and repair JSON. Return the content, a digest of all of it, and a digest of its start.
 
     Large content is returned in a spool. Small content is returned as bytes, with empty digests.
     """
+    content, digest, start = _buffer(chunks, b"")
+    return _repaired(content) if isinstance(content, bytes) else content, digest, start
+
+
+def _buffer(chunks: Iterator[bytes], unless_start: bytes) -> tuple[bytes | Spool, bytes, bytes]:
     content, chunks = peek(chunks, IN_MEMORY + 1)
     _check_start(content)
-    if len(content) > IN_MEMORY:
-        start = hashlib.sha256(memoryview(content)[:IN_MEMORY]).digest()
-        if start == unless_start:
-            raise SameStart
-        spool, digest = _write_spool(chunks)
-        return _repair_spool(spool), digest, start
+    if len(content) <= IN_MEMORY:
+        return content, b"", b""
+    start = hashlib.sha256(memoryview(content)[:IN_MEMORY]).digest()
+    if start == unless_start:
+        raise SameStart
+    spool, digest = _write_spool(chunks)
+    return _repair_spool(spool), digest, start
+
+
+def _repaired(content: bytes) -> bytes:
+    """Return valid JSON, with no NaN, Infinity or half of a surrogate pair, or raise."""
     if not _is_strict_json(content):
         content = b"".join(repair_json([content])) if may_need_repair(content) else content
         _check_valid(content)
-    return content, b"", b""
+    return content
 
 
 def _repair_spool(spool: Spool) -> Spool:
@@ -147,15 +162,11 @@ def _write_spool(chunks: Iterable[bytes]) -> tuple[Spool, bytes]:
 def parse(content: bytes | Spool, outline: Callable[[Spool], Any]) -> Any:
     """Parse JSON. Spooled content is parsed by `outline`, which gives each outermost array as a `LongArray`."""
     try:
-        if isinstance(content, Spool):
-            return outline(content)
-        body = exact.decode(content)
+        return outline(content) if isinstance(content, Spool) else exact.decode_checked(content)
     except RecursionError:
         raise exact.too_deep() from None
-    except (ValueError, ArithmeticError, msgspec.DecodeError) as error:
+    except (ValueError, ArithmeticError) as error:
         raise NotJson(str(error)) from None
-    exact.check_depth(body)
-    return body
 
 
 class LongArray(list[Any]):

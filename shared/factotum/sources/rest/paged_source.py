@@ -1,7 +1,7 @@
 """Makes a source from a paged API, with or without a request for each record."""
 
 import contextlib
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ from factotum.clients.graphql import nested_sizes
 from factotum.contracts.source import ReadOutcome, RequestCounts, SourceBatch, SourceInfo
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
+from factotum.core.records import as_list
 from factotum.core.report import RunReport
 from factotum.core.text.paths import names_in
 from factotum.guards.findings import Findings
@@ -18,7 +19,7 @@ from factotum.sources.rest.paging.pager import Pager
 from factotum.sources.rest.reports.results import NOT_FOUND
 from factotum.table.parts import BatchRole, SourcePart
 
-Records = Generator[list[Any], None, None]
+Records = Generator[Sequence[Any], None, None]
 
 
 @dataclass
@@ -50,7 +51,7 @@ class PagedSource:
                     continue
                 for path in self.unrolled:
                     sizes = nested_sizes(self.pager.call)
-                    refuse_cut_lists(self.pager.api.run.report, records, names_in(path), sizes)
+                    refuse_cut_lists(self.pager.api.run.report, as_list(records), names_in(path), sizes)
                 found = self._deepest_findings()
                 part = SourcePart(has_locale_text=found.has_locale_text, omits_empty_lists=found.is_xml, role=role)
                 yield SourceBatch(records, part)
@@ -61,7 +62,7 @@ class PagedSource:
         return Findings.of(self.pager.api.run.attempt, len(levels_of(self.children)))
 
     def _parents(self) -> Records:
-        return self.pager.batches()
+        return self.pager.packed_batches()
 
     def outcome(self) -> ReadOutcome:
         counts = request_counts(self.pager.api.run.report, has_children=self.children is not None)

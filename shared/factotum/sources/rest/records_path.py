@@ -19,6 +19,7 @@ from factotum.core.text.paths import JsonLocation, JsonPath, Match, PathText, pa
 from factotum.guards.envelope import are_wrappers, each_is_keyed, holds_no_data, is_keyed_by_id
 from factotum.guards.nested_lists import refuse_cut_lists
 from factotum.sources.rest.document import LongArray, is_shortened
+from factotum.sources.rest.packed import PackedArray
 
 KEY_COLUMN = "_key"
 WHOLE_ARRAY = "$[:]"  # the body, but only if it is an array. "$" also takes an object, as one record
@@ -93,6 +94,11 @@ class RecordsPath:
         return records_path(f"{self.text}[*].*") if isinstance(found, list) and each_is_keyed(found) else self
 
     @property
+    def is_plain(self) -> bool:
+        """Tell whether the path leads to one list, whose entries are the rows."""
+        return self.rest is None and self.head.is_singular
+
+    @property
     def keeps_arrays(self) -> bool:
         """Tell whether the path ends in a wildcard or a filter, so that a row that is an array stays an array."""
         return self.rest is not None and _ENDS_IN_SELECTOR.search(self.rest.text) is not None
@@ -162,10 +168,8 @@ def records_path(text: str) -> RecordsPath:
 def parse_if_json(value: Any) -> Any:
     """Parse a text that holds a JSON object or array. Return any other value unchanged."""
     if isinstance(value, str) and _START_OF_JSON.match(value):
-        with contextlib.suppress(ValueError, ArithmeticError, RecursionError, exact.DecodeError):
-            parsed = exact.decode(value)
-            exact.check_depth(parsed)
-            return parsed
+        with contextlib.suppress(ValueError, ArithmeticError):
+            return exact.decode_checked(value.encode())
     return value
 
 
@@ -180,7 +184,7 @@ def entries_of(array: list[Any]) -> Entries:
     """Wrap a page's list, which may be only the start of a long array that is streamed."""
     if isinstance(array, LongArray):
         return Entries(list(array), array.length, array.batches)
-    return Entries(array, len(array), lambda: iter([array]))
+    return Entries.of(array.records if isinstance(array, PackedArray) else array)
 
 
 def with_column_names(entries: Entries, columns: ArrayColumns) -> Entries:
@@ -193,7 +197,7 @@ def with_column_names(entries: Entries, columns: ArrayColumns) -> Entries:
             raise Failure(Code.UNCLEAR_RECORDS, message)
         return dict(zip(columns.names, row, strict=False))
 
-    if columns.header is not None and entries.sample[:1] == [list(columns.header)]:
+    if columns.header is not None and list(entries.sample[:1]) == [list(columns.header)]:
         entries = entries.without_first()
     return entries.converted(lambda batch: list(map(record, batch)))
 

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import zlib
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from itertools import islice
 from typing import Any
@@ -15,6 +15,7 @@ from factotum.contracts.paginator import End, Numbering, Position
 from factotum.core.caller import thread_pool
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, Outage, Refusal, ignoring, position_expired
+from factotum.core.records import as_list
 from factotum.core.text import exact, urls
 from factotum.core.text.exact import Json
 from factotum.core.text.paths import path_text
@@ -76,6 +77,11 @@ class Pager:
         return self._counts.pages
 
     def batches(self) -> Generator[list[Any], None, None]:
+        """Yield the rows of `packed_batches` as plain values, which the caller may change."""
+        with contextlib.closing(self.packed_batches()) as batches:
+            yield from map(as_list, batches)
+
+    def packed_batches(self) -> Generator[Sequence[Any], None, None]:
         """Yield the rows of every page, and end only when the guards accept the read as complete."""
         with contextlib.closing(self._prefetcher), contextlib.closing(self.reader.recorder):
             page: Page | End = self._start()
@@ -197,7 +203,7 @@ class Pager:
         plain = self._fetch(self.call)
         return numbered if compare(plain, numbered, frozenset()).move is Move.SAME else plain
 
-    def _rows(self, page: Page, position: Position) -> Iterator[list[Any]]:
+    def _rows(self, page: Page, position: Position) -> Iterator[Sequence[Any]]:
         reader, findings = self.reader, self.findings
         entries = self._shifts.without_overlap(page, position)
         self._counts.add(page, entries.length)
@@ -211,7 +217,7 @@ class Pager:
             page.last_entry = page.entries.sample[-1]
         for batch in filter(None, entries.batches()):
             page.last_entry = batch[-1]
-            if rows := reader.rows(page, self._shifts.new_entries(page, batch)):
+            if rows := reader.rows(page, self._shifts.new_entries(batch)):
                 page.last_row = rows[-1]
                 findings.has_locale_text = reader.decoded.has_locale_text
                 findings.is_xml = reader.decoded.format == "xml"
@@ -302,7 +308,7 @@ class Pager:
 
 
 def _digest_of_first_row(page: Page) -> int:
-    rows = page.entries.sample[:1]
+    rows = list(page.entries.sample[:1])
     return zlib.crc32(exact.encode_sorted(keys_of(rows, page.key) if page.key else rows))
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 from factotum.clients import graphql
@@ -13,10 +13,12 @@ from factotum.contracts.page import Entries, Page, PagingHints
 from factotum.contracts.reader import LayoutDetector
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, Transient
+from factotum.core.records import JsonRecords, as_list
 from factotum.core.report import RunReport
 from factotum.core.retry import retrying
 from factotum.core.text.paths import MISSING, JsonLocation, path_text, value_at
 from factotum.guards.envelope import (
+    are_wrappers,
     holds_records,
     identity_of,
     is_empty_envelope,
@@ -40,6 +42,7 @@ from factotum.guards.reported_errors import (
 from factotum.guards.xml_envelope import record_elements, refuse_unless_empty
 from factotum.sources.rest.decoding import DecodedResponse, Decoder
 from factotum.sources.rest.document import Download, download, hides_a_long_array, parse
+from factotum.sources.rest.packed import PackedArray, parse_around_list, split_level
 from factotum.sources.rest.paging.recorder import ResponseRecorder
 from factotum.sources.rest.records_path import Located, RecordsPath, entries_of, records_path, with_column_names
 from factotum.table.columns import join_names
@@ -83,6 +86,7 @@ class PageReader:
         self.has_read_a_page = False
         self.has_read_a_bare_array = False  # with records in it
         self._has_read_entries = False
+        self._packed_keys: JsonLocation | None = None  # where the pages have a list of rows that need not be parsed
         self._usual_statuses: dict[str, str] | None = None  # of the first page with records
         self._usual_envelope: set[str] = set()  # the names beside that page's list
 
@@ -142,7 +146,7 @@ class PageReader:
         if array := located.array or []:
             self.decoded = fetched.decoded
             self.has_read_a_bare_array |= array is body
-        entries = self._entries(call, body, located)
+        entries = self._entries(call, fetched, body, located)
         page = Page(call, fetched.url, fetched.status, fetched.headers, body, entries, PagingHints())
         page.list_keys = located.keys if located.array is not None or located.keys else None
         page.key_path, page.holds_rows = self.plan.key_path, located.holds_rows
@@ -160,11 +164,11 @@ class PageReader:
             page.spool, page.spool_digest, page.spool_start = fetched.content, fetched.digest, fetched.start
         return page
 
-    def rows(self, page: Page, entries: list[Any]) -> list[Any]:
+    def rows(self, page: Page, entries: Sequence[Any]) -> Sequence[Any]:
         """Pick the rows out of some of a page's entries."""
         if page.holds_rows or not self.records:
             return entries
-        return self.records.rows(self.api.run, entries, graphql.nested_sizes(page.call))
+        return self.records.rows(self.api.run, as_list(entries), graphql.nested_sizes(page.call))
 
     def digest(self, page: Page) -> int:
         """Return a number that is equal for a page that has come before."""
@@ -238,10 +242,18 @@ class PageReader:
         return located
 
     def _parse(self, fetched: Download) -> Any:
-        body = parse(fetched.content, self._outline)
+        body = self._parse_around_list(fetched) or parse(fetched.content, self._outline)
         if self.records:
             return self.records.with_embedded_json(body)
         return self._detector.unwrap(body) if self._detector else body
+
+    def _parse_around_list(self, fetched: Download) -> Any:
+        """Parse all but the rows, or return None if they are not where the first rows were."""
+        keys, content = self._packed_keys, fetched.content
+        if keys is None or not isinstance(content, bytes) or fetched.decoded.format == "xml":
+            return None
+        body = parse_around_list(fetched.top_level or split_level(content), keys)
+        return None if body is None or are_wrappers(value_at(body, keys)) else body
 
     def _outline(self, spool: Spool) -> Any:
         from factotum.sources.rest.large import outline  # loads ijson
@@ -326,13 +338,14 @@ class PageReader:
             return True
         return (is_null or is_empty_envelope(body)) and not holds_records(body)
 
-    def _entries(self, call: Call, body: Any, located: Located) -> Entries:
+    def _entries(self, call: Call, fetched: Download, body: Any, located: Located) -> Entries:
         entries = entries_of(located.array or [])
-        detector = self._detector if entries.length and not self._has_read_entries else None
+        is_first = bool(entries.length) and not self._has_read_entries
+        detector = self._detector if is_first else None
         self._has_read_entries |= entries.length > 0
         keeps_arrays = not located.holds_rows or (self.records is not None and self.records.keeps_arrays)
         if detector and not keeps_arrays and isinstance(entries.sample[0], list):
-            columns = detector.find_columns(body, located.keys, entries.sample, self.plan.first_row_as_header)
+            columns = detector.find_columns(body, located.keys, as_list(entries.sample), self.plan.first_row_as_header)
             self.plan = dataclasses.replace(self.plan, columns=columns)
         if self.plan.columns:
             entries = with_column_names(entries, self.plan.columns)
@@ -340,6 +353,12 @@ class PageReader:
             warning = f"The first record has no {path_text(key)}, so repeats are not known by key. Correct keyPath."
             self.api.run.report.warn(warning)
         if detector and not (self.plan.key_path or self.plan.reads_one_page):
-            key_path = detector.find_key(entries.sample, located.keys, call.url)
+            key_path = detector.find_key(as_list(entries.sample), located.keys, call.url)
             self.plan = dataclasses.replace(self.plan, key_path=key_path)
+        if is_first and self.records and self.records.is_plain and not self.plan.columns:
+            self._packed_keys = located.keys
+        if self._packed_keys == located.keys and type(located.array) is list and not self.plan.reads_one_page:
+            # The first page was parsed whole, but its rows are compared with later rows by their bytes.
+            packed = value_at(self._parse_around_list(fetched), located.keys)
+            return Entries.of(JsonRecords(packed.records.texts, located.array)) if isinstance(packed, PackedArray) else entries
         return entries

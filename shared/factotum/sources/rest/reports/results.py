@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -61,7 +61,7 @@ class ResultPager(Pager):
         records = reader.records if reader.plan.records_are_declared else None
         self._job = ReportJob(self.api, call, settings.poll, detector, records, settings.not_found_is_empty)
 
-    def batches(self) -> Generator[list[Any], None, None]:
+    def packed_batches(self) -> Generator[Sequence[Any], None, None]:
         rows, cap = 0, self._settings.row_cap
         try:
             with contextlib.closing(self._own_or_job_batches()) as batches:
@@ -97,10 +97,10 @@ class ResultPager(Pager):
         self.api.run.report.progress.doubt("some of the source was not found, and may only be late. Check the source")
         self.end = End(NOT_FOUND, f"{evidence}, and the request has notFoundIsEmpty.")
 
-    def _own_or_job_batches(self) -> Generator[list[Any], None, None]:
+    def _own_or_job_batches(self) -> Generator[Sequence[Any], None, None]:
         if not self._job.is_expected:
             try:
-                yield from super().batches()
+                yield from super().packed_batches()
                 return
             except Accepted as accepted:
                 if self.reader.has_read_a_page:
@@ -109,7 +109,7 @@ class ResultPager(Pager):
         self.end = End("no results", "The job is done, and lists no results.")
         for result in self._job.results():
             self._begin(PageReader(self.api, self._plan_for(result), self.reader.decoder, self.detector), result)
-            yield from super().batches()
+            yield from super().packed_batches()
 
     def _plan_for(self, result: Call) -> ApiPlan:
         """Take a link to another host for one file, because a probe would break the link's signature."""

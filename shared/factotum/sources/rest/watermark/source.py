@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -11,6 +11,7 @@ from factotum.clients.api import Call
 from factotum.contracts.source import ReadOutcome, SourceBatch, Watermark
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, bad_request
+from factotum.core.records import take
 from factotum.core.run import Run
 from factotum.core.text import exact
 from factotum.core.text.date_formats import DateFormat
@@ -103,7 +104,7 @@ class CursorRead:
     def first_call(self, call: Call) -> Call:
         return call if self.sent is None else self._setting.send(call, self.sent)
 
-    def new_records(self, batches: Iterable[list[Any]]) -> Generator[list[Any], None, None]:
+    def new_records(self, batches: Iterable[Sequence[Any]]) -> Records:
         """Yield the records that were not delivered before. Set `to_save` when the batches end."""
         lowest = LOWEST_RANK if self._tracker.start is None else (self._tracker.start - self._look_back()) * RANK_UNIT
         delivers_all_again = self._setting.look_back or self._comparison.repeats_everything
@@ -116,10 +117,10 @@ class CursorRead:
                 in_range = [(rank, record) for rank, record in ranked if rank >= lowest]
                 new = delivered.filter_new(in_range)
                 self._has_seen_older |= len(in_range) < len(batch)
+                new_ids = set(map(id, new))
                 if self._comparison.has_upsert and len(new) < len(batch):
-                    new_ids = set(map(id, new))
                     self._undelivered.write(exact.encode([record for record in batch if id(record) not in new_ids]))
-                yield new
+                yield take(batch, (index for index, record in enumerate(batch) if id(record) in new_ids))
             yield from delivered.remaining()
             self._prepare_state(log)
 
@@ -147,7 +148,7 @@ class CursorRead:
         except (ValueError, OverflowError):
             return None
 
-    def _rank_and_track(self, batch: list[Any]) -> list[int]:
+    def _rank_and_track(self, batch: Sequence[Any]) -> list[int]:
         self._has_seen_records = True
         try:
             found = list(map(self._cursor_in, batch))
@@ -223,7 +224,7 @@ class CursorSource(PagedSource):
         self._watermark = self.cursor_read.to_save
 
     def _parents(self) -> Records:
-        return self.cursor_read.new_records(self.pager.batches())
+        return self.cursor_read.new_records(self.pager.packed_batches())
 
     def outcome(self) -> ReadOutcome:
         is_full = self.cursor_read.is_first
