@@ -24,6 +24,7 @@ from factotum.flows.loads.load import SourceIdentity
 from factotum.formats.registry import ReaderName
 from factotum.operations.export_request import ExportRequest
 from factotum.operations.load_identity import SINK_SETTINGS, source_fields
+from factotum.operations.wanted_columns import wanted_columns
 from factotum.sources import column_sources
 from factotum.sources.files.contents import FileRowsReader
 from factotum.sources.files.folders import BlobFolder, Folder, SharePointFolder
@@ -139,7 +140,7 @@ def run(request: ExportFilesRequest, run: Run) -> dict[str, Any]:
 def open_source(request: ExportFilesRequest, run: Run, watermark: Watermark | None = None) -> Source:
     """Create the source. An incremental load continues from `watermark`."""
     detector = FileDetector()
-    context = ReadContext(run, request, detector)
+    context = ReadContext(run, request, detector, is_wanted=wanted_columns(request))
     contents = FileRowsReader(context, detector, request.format, request.collection_reference)
     order = SortOrder.parse(request.order_by) if request.order_by else None
     since = _files_watermark(request, watermark) if request.incremental else None

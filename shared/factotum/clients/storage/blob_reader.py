@@ -1,6 +1,8 @@
 """Opens a blob as a file, and downloads only the parts that are read."""
 
 import io
+from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future
 from typing import IO, Any, NamedTuple
 
@@ -9,8 +11,8 @@ from factotum.core.errors import Refusal
 from factotum.core.run import RunControl
 
 _SHORTEST_RANGE = 256 * 1024
-_LONGEST_RANGE = 8 * 1024 * 1024
-Pin = tuple[str, Exception]  # an ETag, and the error to raise if the blob's ETag changes
+_LONGEST_RANGE = 4 * 1024 * 1024
+_MOST_AHEAD = 3  # ranges
 
 
 class Range(NamedTuple):
@@ -38,19 +40,37 @@ def download_range(run: RunControl, container: Container, path: str, start: int,
     return container.call(run, download, None)  # an empty blob has no range
 
 
-def open_blob(run: RunControl, container: Container, path: str, size: int, pinned: Pin | None = None) -> IO[bytes]:
-    """Open a blob as a seekable file. If it is `pinned`, a read raises when the blob has changed."""
-    return io.BufferedReader(_RangeReader(run, container, path, size, pinned))
+def open_blob(run: RunControl, container: Container, path: str, size: int) -> IO[bytes]:
+    """Open a blob as a seekable file."""
+    reader = _RangeReader(run, lambda start, length: download_range(run, container, path, start, length).data, size)
+    return io.BufferedReader(reader)
+
+
+def open_version(run: RunControl, container: Container, path: str, first: Range, if_changed: Exception) -> IO[bytes]:
+    """Open the version of a blob whose first range has been downloaded. A read raises if the blob has changed."""
+
+    def download(start: int, length: int) -> bytes:
+        try:
+            found = download_range(run, container, path, start, length)
+        except Refusal as refusal:
+            if refusal.service_status in (404, 416):
+                raise if_changed from None
+            raise
+        if found.etag != first.etag:
+            raise if_changed
+        return found.data
+
+    return io.BufferedReader(_RangeReader(run, download, first.size, first.data))
 
 
 class _RangeReader(io.RawIOBase):
-    """A blob that is read by ranges. While reads are in order, the ranges grow and the next is downloaded early."""
+    """A blob that is read by ranges. While reads are in order, the ranges grow and the next are downloaded early."""
 
-    def __init__(self, run: RunControl, container: Container, path: str, size: int, pinned: Pin | None) -> None:
-        self._run, self._container, self._path, self._size, self._pinned = run, container, path, size, pinned
+    def __init__(self, run: RunControl, download: Callable[[int, int], bytes], size: int, first: bytes = b"") -> None:
+        self._run, self._download, self._size = run, download, size
         self._position = self._start = 0
-        self._data = b""  # from `_start`
-        self._next: Future[bytes] | None = None  # from the end of `_data`
+        self._data = first  # from `_start`
+        self._ahead: deque[Future[bytes]] = deque()  # the longest ranges, from the end of `_data`
 
     def readable(self) -> bool:
         return True
@@ -77,11 +97,14 @@ class _RangeReader(io.RawIOBase):
         """Load the range that starts at the current position."""
         is_in_order = self._position == self._start + len(self._data)
         length = min(_LONGEST_RANGE, max(_SHORTEST_RANGE, wanted, 2 * len(self._data) if is_in_order else 0))
-        ahead, self._next = self._next, None
-        self._data = ahead.result() if ahead and is_in_order else self._download(self._position, length)
+        if not is_in_order:
+            self._ahead.clear()
+        elif length == _LONGEST_RANGE:
+            # One more each time, since a reader that skips parts, as of a Parquet file, would waste them.
+            starts = range(self._position, self._size, length)[: min(len(self._ahead) + 1, _MOST_AHEAD) + 1]
+            self._ahead.extend(map(self._prefetch, starts[len(self._ahead) :]))
+        self._data = self._ahead.popleft().result() if self._ahead else self._download(self._position, length)
         self._start = self._position
-        if is_in_order and length == _LONGEST_RANGE and self._start + len(self._data) < self._size:
-            self._next = self._prefetch(self._start + len(self._data))
 
     def _prefetch(self, start: int) -> Future[bytes]:
         """Start to download a range on another thread."""
@@ -95,15 +118,3 @@ class _RangeReader(io.RawIOBase):
 
         self._run.deadline.start_thread(work)
         return future
-
-    def _download(self, start: int, length: int) -> bytes:
-        """Download a range, and raise the pinned error if the blob has changed."""
-        try:
-            found = download_range(self._run, self._container, self._path, start, length)
-        except Refusal as refusal:
-            if self._pinned and refusal.service_status in (404, 416):
-                raise self._pinned[1] from None
-            raise
-        if self._pinned and found.etag != self._pinned[0]:
-            raise self._pinned[1]
-        return found.data

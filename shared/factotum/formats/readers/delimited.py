@@ -3,7 +3,7 @@
 import codecs
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO
 
 import pyarrow as pa
@@ -21,7 +21,7 @@ from factotum.formats.readers.guards import (
     check_is_one_table,
 )
 from factotum.formats.readers.splitter import SEP_LINE, CsvSplitter, sample_rows, skip_lines, start_of_line
-from factotum.formats.readers.streams import read_text, refuse_nul
+from factotum.formats.readers.streams import read_utf8, refuse_nul
 from factotum.table.block import ColumnBlock
 
 _OTHER_FORMAT = re.compile(
@@ -30,18 +30,20 @@ _OTHER_FORMAT = re.compile(
 )
 _BLOCK_BYTES = 1024 * 1024
 _BLOCK_CELLS = 200_000
-_FOOTER_CHARACTERS = 64 * 1024
+_START_BYTES = 64 * 1024
+_FOOTER_BYTES = 256 * 1024
 _MAX_LINES_IN_FIELD = 200
-_END_OF_FILE_MARK = "\x1a"  # from DOS
+_END_OF_FILE_MARK = b"\x1a"  # from DOS
 
 
 def read(context: ReadContext, file: IO[bytes]) -> Iterator[FileChunk]:
     """Yield the table in a file of delimited text."""
-    options, texts = context.options, read_text(context, file)
+    options, chunks = context.options, read_utf8(context, file)
     if context.run.secrets.masks.are_needed:
         # Before splitting, because a secret may contain the delimiter.
-        texts = codecs.iterdecode(context.run.secrets.masks.masked_stream(text.encode() for text in texts), "utf-8")
-    text, is_whole = _read_start(texts, lines=(options.skip_line_count or 0) + SAMPLE_ROWS)
+        chunks = context.run.secrets.masks.masked_stream(chunks)
+    start, is_whole = _read_start(chunks, lines=(options.skip_line_count or 0) + SAMPLE_ROWS)
+    text, decoded_bytes = codecs.utf_8_decode(start, "strict", is_whole)  # it may end inside a character
     refuse_nul(text)
     if other := _OTHER_FORMAT.match(text):
         problem = f"It is {other.lastgroup}, not delimited text, as an error page would be."
@@ -64,15 +66,15 @@ def read(context: ReadContext, file: IO[bytes]) -> Iterator[FileChunk]:
     found = {"format": "csv", "columnDelimiter": dialect.delimiter, "skipLineCount": skipped}
     if dialect.skips_spaces:
         found["skipInitialSpace"] = True
-    yield from (FileChunk(block, found) for block in table.blocks(text, texts))
+    yield from (FileChunk(block, found) for block in table.blocks(text, itertools.chain([start[decoded_bytes:]], chunks)))
 
 
-def _read_start(texts: Iterator[str], lines: int) -> tuple[str, bool]:
-    """Return enough text to find the header in, and whether that is the whole file."""
-    start = ""
-    for text in texts:
-        start += text
-        has_enough = len(start) > _FOOTER_CHARACTERS and max(start.count("\n"), start.count("\r")) > lines
+def _read_start(chunks: Iterator[bytes], lines: int) -> tuple[bytes, bool]:
+    """Return enough bytes to find the header in, and whether that is the whole file."""
+    start = b""
+    for chunk in chunks:
+        start += chunk
+        has_enough = len(start) > _START_BYTES and (start.count(b"\n") > lines or start.count(b"\r") > lines)
         if has_enough or len(start) > MAX_RECORD_BYTES:
             return start, False
     return start.removesuffix(_END_OF_FILE_MARK), True
@@ -96,49 +98,63 @@ class _CsvTable:
         self._names = unique_names(headings) if header else default_names(len(headings))
         self._unnamed = {name for name, heading in zip(self._names, headings, strict=True) if header and not heading}
         self._counts = FieldCountGuard(first, below)
+        # The guards need the first column, and each column with no heading.
+        self._decoded = [
+            index
+            for index, name in enumerate(self._names)
+            if not index or name in self._unnamed or context.is_wanted(name)
+        ] + list(range(len(self._names), self._counts.width))
         self._body = TableBodyGuard(context, header, below, is_sheet=False)
         if header:
             check_is_one_table(context.run.report, header, below)
 
-    def blocks(self, start: str, texts: Iterator[str]) -> Iterator[ColumnBlock]:
+    def blocks(self, start: str, chunks: Iterator[bytes]) -> Iterator[ColumnBlock]:
         """Yield the rows in blocks. There is always one block, so a header with no rows still gives its columns."""
+        if len(self._decoded) < self._counts.width:
+            yield ColumnBlock(0, {name: [] for name in self._names if name not in self._unnamed}, has_locale_text=True)
         pending: list[pa.Table] = []
-        for table in self._tables(start, texts):
+        size = 0
+        for table in self._tables(start, chunks):
             pending.append(table)
-            if sum(part.nbytes for part in pending) >= _BLOCK_BYTES:
+            if (size := size + table.get_total_buffer_size()) >= _BLOCK_BYTES:
                 yield self._make_block(pending)
-                pending = []
+                pending, size = [], 0
         yield self._make_block(pending or [self._make_table([])])
 
     def _make_block(self, tables: list[pa.Table]) -> ColumnBlock:
         """Join tables into one block, and name the columns."""
         table = pa.concat_tables(tables).combine_chunks()
         arrays = [column.chunk(0) if column.num_chunks else pa.array([], pa.string()) for column in table.columns]
+        names = (self._names[index] for index in self._decoded if index < len(self._names))
         # A column with no heading is kept only if it has a value.
         columns = {
             name: array
-            for name, array in zip(self._names, arrays, strict=False)
+            for name, array in zip(names, arrays, strict=False)
             if name not in self._unnamed or pc.any(pc.not_equal(array, "")).as_py()
         }
         return ColumnBlock(table.num_rows, columns, has_locale_text=True)
 
-    def _tables(self, start: str, texts: Iterator[str]) -> Iterator[pa.Table]:
+    def _tables(self, start: str, chunks: Iterator[bytes]) -> Iterator[pa.Table]:
         """Yield every data row, in tables whose columns are numbered."""
-        splitter, text = self._splitter, self._below_header(start)
-        for more in itertools.chain([""], texts):
-            text += more
-            complete = text[: self._start_of_last_rows(text)]
-            if table := self._parse_fast(complete):
+        splitter, data = self._splitter, self._below_header(start).encode()
+        for chunk in chunks:
+            data += chunk
+            end = self._start_of_last_rows(data)
+            table = self._parse_fast(data[:end])
+            if not table and end != (end := self._start_of_row(data, end)):
+                table = self._parse_fast(data[:end])
+            if table:
                 splitter.number += table.num_rows
                 yield from self._rows_to_tables(self._body.release(splitter.number))
                 yield table
-                text = text[len(complete) :]
+                data = data[end:]
             else:
-                yield from self._rows_to_tables(self._body.check_rows(splitter.filled_rows(complete, is_last=False)))
-                text = text[splitter.consumed :]
-            if len(text) > MAX_RECORD_BYTES:
+                text = data[:end].decode()
+                yield from self._rows_to_tables(self._body.check_rows(splitter.filled_rows(text, is_last=False)))
+                data = text[splitter.consumed :].encode() + data[end:]
+            if len(data) > MAX_RECORD_BYTES:
                 raise _row_too_long(splitter.number + 1)
-        text = text.removesuffix(_END_OF_FILE_MARK)
+        text = data.removesuffix(_END_OF_FILE_MARK).decode()
         rows = list(self._body.check_rows(splitter.filled_rows(text, is_last=True)))
         yield from self._rows_to_tables(rows + self._body.finish())
         self._counts.finish(splitter.number, has_line_end=text.endswith(("\n", "\r")))
@@ -149,31 +165,36 @@ class _CsvTable:
         next(row for row in self._splitter.filled_rows(text, is_last=True) if row.number == self._header_number)
         return text[self._splitter.consumed :]
 
-    def _start_of_last_rows(self, text: str) -> int:
-        """Return where a text's last rows start. They must wait, since they may be a footer or be incomplete."""
+    def _start_of_last_rows(self, data: bytes) -> int:
+        """Return where the last lines start. They must wait, since they may be a footer or be incomplete."""
         dialect = self._splitter.dialect
-        last = len(text.rstrip(f"\r\n {dialect.delimiter}{dialect.quote}")) - 1
-        if last < len(text) - _BLOCK_BYTES:  # a long run of empty rows
-            last = len(text) - 1
-        end = start_of_line(text, last - (_FOOTER_CHARACTERS if self._options.skip_footer_count else 0))
+        last = len(data.rstrip(f"\r\n {dialect.delimiter}{dialect.quote}".encode())) - 1
+        if last < len(data) - _BLOCK_BYTES:  # a long run of empty rows
+            last = len(data) - 1
+        end = start_of_line(data, last - (_FOOTER_BYTES if self._options.skip_footer_count else 0))
         for _ in range(FOOTER_ROWS - 1):
-            end = start_of_line(text, end - 1)
-        quotes = text.count(dialect.quote, 0, end) if dialect.quote else 0
-        start = end
+            end = start_of_line(data, end - 1)
+        return end
+
+    def _start_of_row(self, data: bytes, line_start: int) -> int:
+        """Move back from the start of a line, if that line seems to be inside a quoted field."""
+        quote = self._splitter.dialect.quote.encode()
+        quotes, start = data.count(quote, 0, line_start) if quote else 0, line_start
         for _ in range(_MAX_LINES_IN_FIELD):
             if quotes % 2 == 0:
                 return start
-            start, after = start_of_line(text, start - 1), start
-            quotes -= text.count(dialect.quote, start, after)
-        return end
+            start, after = start_of_line(data, start - 1), start
+            quotes -= data.count(quote, start, after)
+        return line_start
 
-    def _parse_fast(self, text: str) -> pa.Table | None:
-        """Parse a text with Arrow, or return None if the splitter and the guards must see its rows."""
-        if not text or self._body.follows_a_gap(self._splitter.number + 1):
+    def _parse_fast(self, data: bytes) -> pa.Table | None:
+        """Parse rows with Arrow, or return None if the splitter and the guards must see them."""
+        if not data or self._body.follows_a_gap(self._splitter.number + 1):
             return None
-        table = parse_with_arrow(text, self._splitter.dialect, self._counts.width, self._body.first_heading)
-        extra = table.columns[self._counts.header_width :] if table else ()
-        return table if all(column.null_count == len(column) for column in extra) else None
+        width, first_heading = self._counts.width, self._body.first_heading
+        table = parse_with_arrow(data, self._splitter.dialect, width, first_heading, self._decoded)
+        has_extra_values = table and width > self._counts.header_width and table[-1].null_count < table.num_rows
+        return None if has_extra_values else table
 
     def _rows_to_tables(self, rows: Iterable[Row]) -> Iterator[pa.Table]:
         """Check and pad rows from the splitter, and yield them in tables of bounded size."""
@@ -182,27 +203,42 @@ class _CsvTable:
             yield self._make_table(group)
 
     def _make_table(self, rows: list[list[str | None]]) -> pa.Table:
-        """Turn rows of equal length into a table of text."""
-        columns = zip(*rows, strict=True) if rows else [()] * self._counts.width
-        return pa.table({str(index): pa.array(cells, pa.string()) for index, cells in enumerate(columns)})
+        """Turn rows of equal length into a table of text, which has the columns that are decoded."""
+        return pa.table({str(index): pa.array([row[index] for row in rows], pa.string()) for index in self._decoded})
 
 
-def parse_with_arrow(text: str, dialect: CsvDialect, width: int, first_heading: str | None) -> pa.Table | None:
-    """Parse a text into the same cells that `CsvSplitter` would give.
+def parse_with_arrow(
+    data: bytes, dialect: CsvDialect, width: int, first_heading: str | None, indexes: Sequence[int]
+) -> pa.Table | None:
+    """Parse UTF-8 into the same cells that `CsvSplitter` would give, in the columns at `indexes`, which start with 0.
 
     Return None if the splitter is needed, as for a row that is short, empty, malformed or a repeated header.
     """
     specials = dialect.delimiter + dialect.quote
     if len(dialect.delimiter) != 1 or not specials.isascii() or " " in specials or dialect.skips_spaces:
         return None
-    if text.startswith("\ufeff") or (dialect.escape and dialect.escape in text):
+    if data.startswith(codecs.BOM_UTF8) or (dialect.escape and dialect.escape.encode() in data):
         return None
-    data = text.encode()
-    has_quotes = bool(dialect.quote) and dialect.quote in text
+    has_quotes = bool(dialect.quote) and dialect.quote.encode() in data
     if has_quotes and not _is_well_quoted(data, dialect):
         return None
-    names = list(map(str, range(width)))
-    reading = csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1)
+    try:
+        table = _read_columns(data, dialect, width, indexes)
+    except pa.ArrowInvalid:
+        return None
+    # A row that is blank in these columns may have a value in another.
+    if _has_an_empty_row(table) and (
+        len(indexes) == width or _has_an_empty_row(_read_columns(data, dialect, width, range(width)))
+    ):
+        return None
+    may_repeat_header = first_heading is not None and pc.any(pc.match_substring(table[0], first_heading)).as_py()
+    return None if may_repeat_header and _has_cell(table[0], first_heading) else table
+
+
+def _read_columns(data: bytes, dialect: CsvDialect, width: int, indexes: Sequence[int]) -> pa.Table:
+    """Read some columns as text. Raises ArrowInvalid unless every row has `width` fields."""
+    names = list(map(str, indexes))
+    reading = csv.ReadOptions(column_names=list(map(str, range(width))), use_threads=False, block_size=len(data) + 1)
     parsing = csv.ParseOptions(
         delimiter=dialect.delimiter,
         quote_char=dialect.quote or False,
@@ -211,17 +247,13 @@ def parse_with_arrow(text: str, dialect: CsvDialect, width: int, first_heading: 
     )
     converting = csv.ConvertOptions(
         check_utf8=False,
+        include_columns=names,
         column_types=dict.fromkeys(names, pa.string()),
         null_values=[dialect.null],
         strings_can_be_null=True,
         quoted_strings_can_be_null=False,
     )
-    try:
-        table = csv.read_csv(pa.BufferReader(data), reading, parsing, converting)
-    except pa.ArrowInvalid:
-        return None
-    may_repeat_header = first_heading is not None and pc.any(pc.match_substring(table[0], first_heading)).as_py()
-    return None if _has_an_empty_row(table) or (may_repeat_header and _has_cell(table[0], first_heading)) else table
+    return csv.read_csv(pa.BufferReader(data), reading, parsing, converting)
 
 
 def _is_well_quoted(data: bytes, dialect: CsvDialect) -> bool:
@@ -230,7 +262,9 @@ def _is_well_quoted(data: bytes, dialect: CsvDialect) -> bool:
     ends = rf"{delimiter}\r\n"
     inside = f"[^{quote}]" if dialect.escape else f"[^{quote}]|{quote}{quote}"
     field = f"{quote}({inside})*{quote}| *([^{quote} {ends}][^{ends}]*)?"
-    return bool(pc.match_substring_regex(pa.scalar(data, pa.large_binary()), rf"\A(({field})[{ends}])*\z").as_py())
+    offsets = pa.array([0, len(data)], pa.int64()).buffers()[1]
+    whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(data)])  # with no copy
+    return bool(pc.match_substring_regex(whole, rf"\A(({field})[{ends}])*\z")[0].as_py())
 
 
 def _has_cell(column: pa.ChunkedArray, text: str | None) -> bool:

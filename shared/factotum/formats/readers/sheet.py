@@ -62,6 +62,8 @@ def read_sheet(context: ReadContext, rows: RowSource) -> Iterator[FileChunk]:
     if options.skip_line_count:
         found["skipLineCount"] = 0  # the range already starts below the skipped rows
     body = TableBodyGuard(context, header, below, is_sheet=True)
+    if len(table.decoded) < len(table.names):
+        yield FileChunk(ColumnBlock(0, {name: [] for name in table.names}, has_locale_text=True), found)
     for group in _split_into_groups(_data_rows(body, from_row(top + 1 if header else top))):
         context.run.deadline.check()
         yield FileChunk(table.block(group), found)
@@ -112,15 +114,18 @@ class _SheetColumns:
     """The columns of a sheet that have a filled cell in the header or below it."""
 
     def __init__(self, context: ReadContext, header: Row | None, indexes: list[int]) -> None:
-        self._report, self._cell_range, self.indexes = context.run.report, context.options.cell_range, indexes
+        self._report, self._cell_range = context.run.report, context.options.cell_range
         gap = next((index for index in range(indexes[0], indexes[-1]) if index not in indexes), None)
         if gap is not None and not self._cell_range.right:
             problem = f'The empty column {self.letter(gap)} seems to separate two tables, or a table and a note. Give the table\'s "range", with its last column, such as A1:F.'
             self._report.fail_unless_allowed(Unreadable(problem, Code.SEVERAL_TABLES))
-        self._names = default_names(len(indexes))
+        self.names = default_names(len(indexes))
         if header:
             cells = (self._convert(header.cells[index], header.number, index) for index in indexes)
-            self._names = unique_names(list(map(clean_heading, cells)))
+            self.names = unique_names(list(map(clean_heading, cells)))
+        named = dict(zip(self.names, indexes, strict=True))
+        # A block needs one column, or it would have no rows.
+        self.decoded = {name: named[name] for name in list(filter(context.is_wanted, named)) or self.names[:1]}
 
     def letter(self, index: int) -> str:
         """Return the letters by which Excel names a column."""
@@ -129,7 +134,7 @@ class _SheetColumns:
     def block(self, rows: list[Row]) -> ColumnBlock:
         """Turn rows into a block. A column that holds only dates gets a date's type."""
         columns, types = {}, {}
-        for name, index in zip(self._names, self.indexes, strict=True):
+        for name, index in self.decoded.items():
             cells = [row.cells[index] for row in rows]
             cell_types = set(map(type, cells)) - {NULL}
             # calamine gives a date of 0 or less as midnight.

@@ -7,6 +7,7 @@ import functools
 import itertools
 import re
 from collections.abc import Iterator
+from typing import AnyStr
 
 from factotum.contracts.layout import CsvDialect, Row
 from factotum.contracts.reader import Unreadable
@@ -129,8 +130,9 @@ def skip_lines(text: str, count: int) -> str:
     return text[max((line.end() for line in itertools.islice(LINE.finditer(text), count)), default=0) :]
 
 
-def start_of_line(text: str, position: int) -> int:
+def start_of_line(text: AnyStr, position: int) -> int:
     """Return where the line with the character at `position` starts. A line break belongs to the line before it."""
-    position -= 1 if text[position - 1 : position + 1] == "\r\n" else 0
-    after_feed = text.rfind("\n", 0, max(position, 0)) + 1
-    return max(after_feed, text.rfind("\r", after_feed, max(position, 0)) + 1)
+    line_end = "\r\n" if isinstance(text, str) else b"\r\n"
+    position -= 1 if text[position - 1 : position + 1] == line_end else 0
+    after_feed = text.rfind(line_end[1:], 0, max(position, 0)) + 1
+    return max(after_feed, text.rfind(line_end[:1], after_feed, max(position, 0)) + 1)

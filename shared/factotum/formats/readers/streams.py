@@ -1,5 +1,6 @@
 """A file's bytes as chunks and as text, and the first bytes by which some formats are known."""
 
+import codecs
 import functools
 import io
 import itertools
@@ -50,15 +51,35 @@ def decode_text(chunks: Iterable[bytes], options: ReadOptions) -> Iterator[str]:
     yield from webencodings.iter_decode(chunks, options.encoding_name or "utf-8", errors="strict")[0]
 
 
-def read_text(context: ReadContext, file: IO[bytes]) -> Iterator[str]:
-    """Yield a file's text in chunks. Raises `Unreadable` at bytes that are not valid in its encoding."""
+def as_utf8(chunks: Iterable[bytes], options: ReadOptions) -> Iterator[bytes]:
+    """Yield the text that `decode_text` gives, as UTF-8. A chunk may end inside a character. Raises UnicodeError."""
+    start, rest = peek(iter(chunks), len(codecs.BOM_UTF8))
+    encoding = webencodings.decode(start[: len(codecs.BOM_UTF8)], options.encoding_name or "utf-8")[1]
+    if encoding.name != "utf-8":
+        yield from (text.encode() for text in decode_text(rest, options))
+        return
+    # Encoding the text again would take several times as long as checking it.
+    check = codecs.getincrementaldecoder("utf-8")().decode
+    for chunk in itertools.chain([next(rest).removeprefix(codecs.BOM_UTF8)], rest):
+        check(chunk)
+        yield chunk
+    check(b"", True)
+
+
+def read_utf8(context: ReadContext, file: IO[bytes]) -> Iterator[bytes]:
+    """Yield a file's text in chunks of UTF-8. Raises `Unreadable` at bytes that are not valid in its encoding."""
     try:
-        yield from decode_text(read_chunks(context, file), context.options)
+        yield from as_utf8(read_chunks(context, file), context.options)
     except UnicodeError:
         raise Unreadable(
             f"The text is not valid {(context.options.encoding_name or 'utf-8').upper()}. Give its encoding as "
             'encodingName, such as "windows-1252" for Western Excel\'s plain CSV, or save it as UTF-8.'
         ) from None
+
+
+def read_text(context: ReadContext, file: IO[bytes]) -> Iterator[str]:
+    """Yield a file's text in chunks."""
+    return codecs.iterdecode(read_utf8(context, file), "utf-8")
 
 
 def refuse_nul(start: str) -> None:

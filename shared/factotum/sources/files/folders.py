@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import IO, NamedTuple, Protocol
 
-from factotum.clients.storage.blob_reader import download_range, open_blob
+from factotum.clients.storage.blob_reader import download_range, open_version
 from factotum.clients.storage.container import Container, open_container
 from factotum.clients.storage.listing import Lister
 from factotum.clients.storage.location import BlobLocation
@@ -112,7 +112,7 @@ class BlobFolder:
         file = file._replace(version=start.etag.strip('"'))
         if len(start.data) == start.size:
             return OpenedFile(file, io.BytesIO(start.data), lambda: None)
-        content = open_blob(self._run, self._container, path, start.size, pinned=(start.etag, file_changed(path)))
+        content = open_version(self._run, self._container, path, start, file_changed(path))
         return OpenedFile(file, content, content.close)
 
 
