@@ -1,6 +1,7 @@
-"""Peak memory on shapes of data that are hard to keep in bounded batches."""
+"""Peak memory on shapes of data that are hard to keep in bounded batches, and on an instance that is full."""
 
 import argparse
+import functools
 import json
 import os
 import random
@@ -8,10 +9,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from benchmarks import instance
 from benchmarks.export import ours
 from benchmarks.harness import measure, out, sandbox, simulator
+from sandbox.lister import connection_string
 from sandbox.postgres import start_postgres
 from sandbox.server import Request, Response, Server, json_response
+from sandbox.world import World
 
 FIELDS = [f"field_{n}" for n in range(2000)]
 
@@ -55,15 +59,43 @@ def service(name: str, scale: int) -> Server:
     return Server(handle)
 
 
+# The kinds of the calls, and of the jobs, that run at once.
+INSTANCES = {
+    "large-children": (["children"], []),
+    "new-file": (["file"], []),
+    "workbook": (["workbook"], []),
+    "four-workbooks": ([], ["workbook"] * 4),
+    "instance": (["workbook", "children", "children", "file"], ["workbook", "workbook", "children", "file"]),
+}
+
+
+def measure_instance(world: World, name: str) -> None:
+    calls, jobs = INSTANCES[name]
+    rows = {"workbook": instance.SHEET_ROWS, "children": instance.PARENTS * instance.CHILD_ROWS, "file": 1}
+    with simulator(instance.children_api) as api, simulator(instance.folder_of_files) as files:
+        os.environ["STORAGE_CONNECTION_SIM"] = connection_string(files)
+        makers = {
+            "workbook": functools.partial(instance.read_workbook, world),
+            "children": functools.partial(instance.read_children, api),
+            "file": functools.partial(instance.read_new_file, world),
+        }
+        works = [makers[kind](f"{name}-{number}") for number, kind in enumerate(calls + jobs)]
+        expected = sum(rows[kind] for kind in calls + jobs)
+        measure(name, expected, instance.together, works[: len(calls)], works[len(calls) :])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
+    parser.add_argument("cases", nargs="*", default=[*CASES, *INSTANCES], help=", ".join([*CASES, *INSTANCES]))
     parser.add_argument("--sinks", default="csv,parquet", help="formats, or table, with commas")
     parser.add_argument("--scale", type=int, default=1, help="how many times as many records")
     options = parser.parse_args()
-    with sandbox(), start_postgres() as database:
+    with sandbox() as world, start_postgres() as database:
         os.environ |= {"SQL_CONNECTION_DW": database, "TEMP_DISK_MB": "5000"}
         for name in options.cases:
+            if name in INSTANCES:
+                measure_instance(world, name)
+                continue
             case, table = (
                 CASES[name],
                 {"connection": "dw", "table": name, "writeBehavior": "replace", "autoCreate": True},

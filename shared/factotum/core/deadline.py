@@ -80,6 +80,12 @@ class Deadline:
         self._stopped.clear()
         self.check()
 
+    def join_threads(self, seconds: float) -> None:
+        """Wait for the run's threads to end, for some seconds at most."""
+        give_up = time.monotonic() + seconds
+        while time.monotonic() < give_up and (thread := self._any_live_thread()):
+            thread.join(_JOIN_SECONDS)
+
     def _any_live_thread(self) -> threading.Thread | None:
         with self._lock:
             return next((thread for thread in self._threads if thread.is_alive()), None)

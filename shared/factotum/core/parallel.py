@@ -8,20 +8,40 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
+from factotum.core.codes import Code
 from factotum.core.deadline import Deadline
+from factotum.core.errors import Failure
 
 T = TypeVar("T")
 _POLL_SECONDS = 0.1
+_TURN_SECONDS = 0.02
 _END = object()
+_AHEAD_BYTES = 4 * 1024 * 1024  # of input, among all the streams of one chain that are not being read yet
+_producing = threading.local()  # `channel` is the channel that this thread fills
 
 
 class _Channel(Generic[T]):
     """A queue from threads to one reader. Writers wait while the queue is full, and give up when it is closed."""
 
-    def __init__(self, deadline: Deadline, size: int) -> None:
+    def __init__(self, deadline: Deadline, size: int, siblings: "deque[_Channel[T]] | None" = None) -> None:
         self._deadline = deadline
         self._queue: queue.Queue[Any] = queue.Queue(size)
-        self.closed = False
+        self.closed = self._has_reader = False
+        self._outer: _Channel[Any] | None = getattr(_producing, "channel", None)  # the channel that the reader fills
+        self._siblings = deque() if siblings is None else siblings  # in a chain, the streams that are not being read yet
+        self._ahead_bytes = 0
+
+    def wait_for_room(self, size: int) -> None:
+        """Wait until this stream is being read, or until the streams ahead have room for `size` more bytes."""
+        while not self._has_reader:
+            if sum(channel._ahead_bytes for channel in self._siblings.copy()) + size <= _AHEAD_BYTES:
+                self._ahead_bytes += size
+                break
+            if self.closed:
+                raise Failure(Code.CANCELLED, "The read has ended.")
+            self._deadline.sleep(_TURN_SECONDS)
+        if self._outer:
+            self._outer.wait_for_room(size)
 
     def put(self, value: object) -> None:
         while not self.closed:
@@ -34,6 +54,7 @@ class _Channel(Generic[T]):
 
     def read(self) -> Generator[T, None, None]:
         """Yield the values, and raise any error that a writer has put. The channel closes when reading ends."""
+        self._has_reader = True
         try:
             while True:
                 try:
@@ -117,7 +138,7 @@ def for_each(deadline: Deadline, values: Iterable[T], work: Callable[[T], object
 
 def produce_ahead(deadline: Deadline, values: Iterable[T], most: int = 1) -> Generator[T, None, None]:
     """Produce the next values on another thread, while the caller works on the current value."""
-    yield from _start_producer(deadline, values, most).read()
+    yield from _start_producer(deadline, values, _Channel(deadline, most)).read()
 
 
 def chain_in_parallel(deadline: Deadline, streams: Iterable[Iterable[T]], width: int) -> Generator[T, None, None]:
@@ -125,7 +146,8 @@ def chain_in_parallel(deadline: Deadline, streams: Iterable[Iterable[T]], width:
     started: deque[_Channel[T]] = deque()
     try:
         for stream in streams:
-            started.append(_start_producer(deadline, stream, 2))
+            started.append(_Channel(deadline, 2, started))
+            _start_producer(deadline, stream, started[-1])
             if len(started) == width:
                 yield from started.popleft().read()
         while started:
@@ -135,11 +157,20 @@ def chain_in_parallel(deadline: Deadline, streams: Iterable[Iterable[T]], width:
             channel.closed = True
 
 
-def _start_producer(deadline: Deadline, values: Iterable[T], size: int) -> _Channel[T]:
-    """Start a thread that puts these values into a new channel."""
-    channel: _Channel[T] = _Channel(deadline, size)
+def wait_to_read_ahead(size: int) -> None:
+    """Wait before parsing `size` bytes, if this thread is ahead in a chain that has already parsed enough ahead.
+
+    The stream that is being read never waits. Hold no lock that such a stream may need.
+    """
+    if channel := getattr(_producing, "channel", None):
+        channel.wait_for_room(size)
+
+
+def _start_producer(deadline: Deadline, values: Iterable[T], channel: _Channel[T]) -> _Channel[T]:
+    """Start a thread that puts these values into a channel, and return the channel."""
 
     def produce() -> None:
+        _producing.channel = channel
         try:
             for value in values:
                 channel.put(value)

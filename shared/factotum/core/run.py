@@ -1,6 +1,7 @@
 """One run of an operation, in parts. A function takes only the part that it needs."""
 
 import uuid
+import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,9 +11,12 @@ from typing import Any
 from factotum.core.codes import Code
 from factotum.core.deadline import Deadline
 from factotum.core.journal import Journal
+from factotum.core.memory import RunMemory
 from factotum.core.report import RunReport
 from factotum.core.secrets import RunSecrets
 from factotum.core.text.times import now
+
+_MOMENT = 0.001  # seconds. A job pauses only for a wait that is longer than zero
 
 
 @dataclass
@@ -45,6 +49,11 @@ class RunControl:
     secrets: RunSecrets = field(default_factory=RunSecrets)
     journal: Journal | None = None  # only in a queued job
     publish_checks: list[Callable[[], None]] = field(default_factory=list)  # each raises if we may no longer publish
+    memory: RunMemory = field(init=False)
+
+    def __post_init__(self) -> None:
+        run = weakref.proxy(self)  # a cycle would keep all that the run remembers until the next collection
+        self.memory = RunMemory(lambda: run.wait(_MOMENT, "Other runs hold the memory that this job needs."))
 
     def confirm(self) -> None:
         """Raise unless the run may still publish. Call this just before publishing."""

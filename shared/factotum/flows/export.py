@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 from factotum.contracts.format import Form
 from factotum.contracts.sink import (
@@ -17,6 +18,7 @@ from factotum.contracts.sink import (
 from factotum.contracts.source import ByteSource, ReadOutcome, Source
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
+from factotum.core.memory import MB
 from factotum.core.parallel import produce_ahead
 from factotum.core.run import Run
 from factotum.core.text import exact
@@ -27,6 +29,12 @@ from factotum.flows.loads.running import start_full_read
 from factotum.table.masked import without_secrets
 from factotum.table.parts import PARENTS
 from factotum.table.shape import Shape
+
+if TYPE_CHECKING:
+    from factotum.table.block import ColumnBlock
+
+_SHORT_READ_BYTES = 4 * MB  # a shorter read fits in the memory that every run has
+_BYTES_PER_FURTHER_SINK = 50 * MB
 
 
 @dataclass(frozen=True)
@@ -106,9 +114,11 @@ def find_earlier_memo(run: Run, targets: Sequence[Target], once_keys: list[str])
 def read_and_stage(run: Run, options: ExportOptions, source: Source, delivery: Delivery) -> StagedRead:
     """Check the sinks, read the source to its end, and stage the records. Nothing is published yet."""
     delivery.check()
-    rows = 0
+    rows = size = 0
     with contextlib.closing(produce_ahead(run.deadline, source.read())) as batches:
         for records, part in batches:
+            if size < _SHORT_READ_BYTES and (size := size + _estimate_bytes(records)) >= _SHORT_READ_BYTES:
+                run.memory.keep_for_streaming(_BYTES_PER_FURTHER_SINK * max(0, len(options.targets) - 1))
             if part.role in PARENTS:
                 delivery.add_parents(records, part)
             elif records != []:  # a block with no rows still has columns
@@ -123,6 +133,14 @@ def read_and_stage(run: Run, options: ExportOptions, source: Source, delivery: D
     outcome = source.outcome()
     delivery.stage(is_full_read=outcome.is_full_read, files=outcome.files)
     return StagedRead(run, rows, outcome)
+
+
+def _estimate_bytes(records: "Sequence[Any] | ColumnBlock") -> int:
+    """Estimate a batch's size from its last row."""
+    if not len(records):
+        return 0
+    last = records[-1] if isinstance(records, Sequence) else records[-1:].records()
+    return len(records) * len(repr(last))
 
 
 def dry_run(run: Run, options: ExportOptions, source: Source, write_options: WriteOptions) -> Json:

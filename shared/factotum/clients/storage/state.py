@@ -16,6 +16,7 @@ from factotum.core.caller import start_thread
 from factotum.core.codes import Code
 from factotum.core.deadline import Deadline
 from factotum.core.errors import Failure, Refusal, bad_setting, damaged_state, ignoring
+from factotum.core.memory import Use
 from factotum.core.run import RunControl
 
 if TYPE_CHECKING:
@@ -31,6 +32,8 @@ LEASE_SECONDS = 15
 _RENEW_SECONDS = 3
 _JUST_RENEWED = 0.5
 _POLL_SECONDS = 0.3
+_MEMORY_USE = Use("The saved state", "Split the work among several requests, each with its own folder")
+_BYTES_PER_STORED_BYTE = 8  # parsed, and written out again
 
 
 def has_host_storage() -> bool:
@@ -90,9 +93,10 @@ def reporting_damage(container_name: str, path: str) -> Iterator[None]:
 
 def read(run: RunControl, container: Container, path: str) -> dict[str, Any]:
     """Read a record. Return an empty dict if there is no such record."""
-    value = None
+    value, data = None, read_bytes(run, container, path) or b"{}"
+    run.memory.keep(_MEMORY_USE, _BYTES_PER_STORED_BYTE * len(data))
     with contextlib.suppress(orjson.JSONDecodeError):
-        value = orjson.loads(read_bytes(run, container, path) or b"{}")
+        value = orjson.loads(data)
     if not isinstance(value, dict):
         raise damaged(container, path)
     if value.pop("version", FORMAT_VERSION) != FORMAT_VERSION:

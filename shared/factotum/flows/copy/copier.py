@@ -13,6 +13,7 @@ from factotum.core.codes import Code
 from factotum.core.errors import Failure, Transient
 from factotum.core.listing.filters import Scope
 from factotum.core.listing.items import Item
+from factotum.core.memory import Use
 from factotum.core.parallel import for_each, produce_ahead
 from factotum.core.retry import retrying
 from factotum.core.run import Run
@@ -31,6 +32,13 @@ _FATAL_CODES = (
     Code.STORAGE_ACCESS_DENIED,
     Code.CONTAINER_NOT_FOUND,
 )
+_UPLOADS = 2  # of one file's blocks at once
+_MEMORY_USE = Use("This copy", "Copy fewer folders in one request")
+
+
+def _block_size(item: Item) -> int:
+    """Return a block size that is enough for a file of twice the listed size."""
+    return max(BLOCK_SIZE, 2 * (item.size or 0) // MAX_BLOCKS)
 
 
 @dataclass
@@ -135,13 +143,14 @@ class Copier:
     def _copy(self, item: Item) -> None:
         self.run.may_pause()
         path = self.path_for(item.path)
-        try:
-            stored = self._deliver(item, path)
-        except Failure as failure:
-            if failure.code in _FATAL_CODES:
-                raise
-            self._fail(item, failure.code, failure.message)
-            return
+        with self.run.memory.holding(_MEMORY_USE, min(item.size or 0, (_UPLOADS + 2) * _block_size(item))):
+            try:
+                stored = self._deliver(item, path)
+            except Failure as failure:
+                if failure.code in _FATAL_CODES:
+                    raise
+                self._fail(item, failure.code, failure.message)
+                return
         if stored is None:
             self._not_found[item.path] = item
             return
@@ -159,8 +168,8 @@ class Copier:
         old = self.inventory.get(path)
         old_hash = old.provenance.hash if old and old.provenance else ""
         content_type = self.tree.facts(item).content_type or "application/octet-stream"
-        block_size = max(BLOCK_SIZE, 2 * (item.size or 0) // MAX_BLOCKS)  # enough for a file of twice the listed size
-        blob = BlobWriter(self.run, self.destination.container, path, content_type, uploads=2, block_size=block_size)
+        block_size = _block_size(item)
+        blob = BlobWriter(self.run, self.destination.container, path, content_type, uploads=_UPLOADS, block_size=block_size)
         with contextlib.closing(blob):
             written = self.tree.download(item, blob, old_hash)
             if written is None:

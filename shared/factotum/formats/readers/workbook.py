@@ -5,21 +5,23 @@ import dataclasses
 import fnmatch
 import functools
 import io
+import math
 import struct
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import time
 from typing import IO, Any
 
 from lxml import etree
-from python_calamine import CalamineError, CalamineWorkbook, CellError, PasswordError, SheetTypeEnum
+from python_calamine import CalamineError, CalamineWorkbook, CellError, PasswordError, SheetTypeEnum, WorkbookClosed
 
 from factotum.contracts.layout import Row
 from factotum.contracts.reader import FileChunk, ReadContext, Unreadable, file_too_large, locating_errors
-from factotum.core import settings
+from factotum.core import memory, settings
 from factotum.core.codes import Code
+from factotum.core.errors import Failure
 from factotum.core.text import exact
 from factotum.formats.readers import sheet
 from factotum.formats.readers.cell_patterns import BadCell
@@ -30,21 +32,40 @@ from factotum.table.columns import join_names
 _LIBRARY_ERRORS = (CalamineError, zipfile.BadZipFile, zlib.error, etree.LxmlError, struct.error)
 _DAMAGE_ERRORS = (*_LIBRARY_ERRORS, LookupError, ValueError, EOFError)
 _UNPACKED_TO_PACKED = 8  # the limit on a workbook's parts, as a multiple of that on its size
+_SMALL_BYTES = 8 * 1024 * 1024
+_MEMORY_USE = memory.Use("The workbook", "Save it as CSV, split it")
+# What calamine takes, apart from the texts themselves.
+_LOADING_BYTES_PER_CELL, _LOADED_BYTES_PER_CELL, _BYTES_PER_SHARED_TEXT = 80, 44, 48
+_XLS_BYTES_PER_BYTE = 14  # it loads all the sheets of an xls at once
 
 
 def read(context: ReadContext, file: IO[bytes]) -> Iterator[FileChunk]:
     """Yield the table on each chosen sheet of a workbook."""
     limit = settings.MAX_WORKBOOK_MB.read()
-    if file.seek(0, io.SEEK_END) > limit * 1e6:
+    if (size := file.seek(0, io.SEEK_END)) > limit * 1e6:
         raise file_too_large(f"The workbook is over {limit:g} MB. Save it as CSV, or raise MAX_WORKBOOK_MB.")
-    file.seek(0)
-    book = _Workbook(context, file.read())
-    for name in book.sheets_to_read():
-        where = f"sheet '{name}'"
-        with locating_errors(where):
-            for chunk in sheet.read_sheet(context, book.load_rows(name)):
-                found = {"format": book.format, "sheetName": name} | chunk.found
-                yield dataclasses.replace(chunk, found=found, where=(where,), sheet=name)
+    book = _Workbook(context, file, size)
+    with _holding_memory(context, book.measure()) as lower_memory, book.opened():
+        names = book.sheets_to_read()
+        for name in names:
+            where = f"sheet '{name}'"
+            with locating_errors(where), book.loaded_rows(name) as rows:
+                if name == names[-1]:
+                    lower_memory(book.keep_only(name))
+                for chunk in sheet.read_sheet(context, rows):
+                    found = {"format": book.format, "sheetName": name} | chunk.found
+                    yield dataclasses.replace(chunk, found=found, where=(where,), sheet=name)
+
+
+@contextlib.contextmanager
+def _holding_memory(context: ReadContext, size: int) -> Iterator[Callable[[int], None]]:
+    """Hold memory for a workbook. If it could never fit, the error names the file."""
+    with contextlib.ExitStack() as stack:
+        try:
+            lower_memory = stack.enter_context(context.run.memory.holding(_MEMORY_USE, size))
+        except Failure as failure:
+            raise Unreadable(failure.message, failure.code) if failure.code is Code.NOT_ENOUGH_MEMORY else failure from None
+        yield lower_memory
 
 
 def first_row(file: IO[bytes]) -> list[str]:
@@ -77,25 +98,69 @@ def _reporting_damage() -> Iterator[None]:
 
 
 class _Workbook:
-    """A workbook in memory. calamine gives the values, and a scan of each sheet gives what calamine hides."""
+    """A workbook. calamine gives the values, and a scan of each sheet gives what calamine hides.
 
-    def __init__(self, context: ReadContext, data: bytes) -> None:
-        if not data.startswith((ZIP, COMPOUND_FILE)):
+    A scan takes little memory, so it can tell how much calamine will take before anything is loaded.
+    """
+
+    def __init__(self, context: ReadContext, file: IO[bytes], size: int) -> None:
+        file.seek(0)
+        self._file = io.BytesIO(file.read()) if size <= _SMALL_BYTES else file  # a large file is fetched twice
+        start = self._file.read(len(COMPOUND_FILE))
+        if not start.startswith((ZIP, COMPOUND_FILE)):
             raise Unreadable('It is not a workbook. If it is text under that name, give its "format", such as "csv".')
-        self._options, self._detector = context.options, context.detector
+        self._options, self._detector, self._size = context.options, context.detector, size
         self._scans: dict[str, SheetScan] = {}
-        with _reporting_damage():
-            archive = _open_within_limit(data) if data.startswith(ZIP) else None
-            self._package = WorkbookPackage(context.run.deadline.check, archive) if archive else None
-            self._book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        self._package: WorkbookPackage | None = None
+        if start.startswith(ZIP):
+            with _reporting_damage():
+                archive, has_budget = _open_within_limit(self._file), memory.shared_bytes() < math.inf
+                self._package = WorkbookPackage(context.run.deadline.check, archive, measures_text=has_budget)
         self.format = self._package.format if self._package else "xls"
+
+    def measure(self) -> int:
+        """Return about the most memory that calamine will take for the sheets that may be read."""
+        if not self._package:
+            return _XLS_BYTES_PER_BYTE * self._size
+        sheets = [0]
+        for name in self._matching(self._package.sheet_names):
+            with contextlib.suppress(Unreadable):  # it is reported later, if that sheet is read
+                if (scan := self._scan(name)).cells <= settings.MAX_SHEET_CELLS.read():
+                    sheets.append(_LOADING_BYTES_PER_CELL * scan.cells + scan.text_bytes)
+        with _reporting_damage():
+            texts = self._package.shared_text_sizes
+        # The file's bytes are in memory twice, but only until calamine has copied them.
+        return self._size + max(self._size, *sheets) + sum(texts) + _BYTES_PER_SHARED_TEXT * len(texts)
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[None]:
+        """Hold the workbook and its shared texts in memory."""
+        self._file.seek(0)
+        with _reporting_damage():
+            self._book = CalamineWorkbook.from_filelike(io.BytesIO(self._file.read()))
+        try:
+            yield
+        finally:
+            self._close()
+
+    def _close(self) -> None:
+        with contextlib.suppress(WorkbookClosed):
+            self._book.close()
+
+    def keep_only(self, name: str) -> int:
+        """Free all but the sheet that is loaded, and return about how much memory that sheet takes."""
+        self._close()
+        return _LOADED_BYTES_PER_CELL * self._scan(name).cells + self._scan(name).text_bytes
+
+    def _matching(self, names: list[str]) -> list[str]:
+        glob = _comparable(self._options.sheet_name or "*")
+        return [name for name in names if fnmatch.fnmatchcase(_comparable(name), glob)]
 
     def sheets_to_read(self) -> list[str]:
         """Return the sheets that match `sheetName`, or else the sheets that the detector chooses."""
         names = [item.name for item in self._book.sheets_metadata if item.typ == SheetTypeEnum.WorkSheet]
         if glob := self._options.sheet_name:
-            matching = [name for name in names if fnmatch.fnmatchcase(_comparable(name), _comparable(glob))]
-            if not matching:
+            if not (matching := self._matching(names)):
                 raise Unreadable(f"No sheet matches '{glob}'. It has: {join_names(names)}.", Code.SHEET_NOT_FOUND)
             return matching
         return self._detector.choose_sheets([name for name in names if self._scan(name).last_row])
@@ -113,8 +178,9 @@ class _Workbook:
             return SheetScan()
         return SheetScan(loaded.start[0] + 1, loaded.end[0] + 1, loaded.end[1] + 1)
 
-    def load_rows(self, name: str) -> sheet.RowSource:
-        """Load a sheet, and return a function that yields its rows. Refuse a sheet that has too many cells."""
+    @contextlib.contextmanager
+    def loaded_rows(self, name: str) -> Iterator[sheet.RowSource]:
+        """Hold a sheet in memory, and give a function that yields its rows. Refuse a sheet that has too many cells."""
         scan, limit = self._scan(name), settings.MAX_SHEET_CELLS.read()
         if scan.cells > limit:  # calamine allocates every cell up to the last filled cell
             raise file_too_large(
@@ -122,7 +188,7 @@ class _Workbook:
                 "Delete any stray cell, save it as CSV, or raise MAX_SHEET_CELLS."
             )
         with _reporting_damage():
-            loaded = self._book.get_sheet_by_name(name, load_merged_cells=False)
+            loaded: Any = self._book.get_sheet_by_name(name, load_merged_cells=False)
         margin: list[Any] = [None] * (loaded.start or (0, 0))[1]
 
         negative_cells = functools.cache(lambda: self._package.negative_cells(name) if self._package else set())
@@ -136,7 +202,10 @@ class _Workbook:
                     cells = _mark_negative_times(cells, number, negative_cells())
                 yield Row(number, self._mark_bad_cells(cells, number, scan))
 
-        return rows
+        try:
+            yield rows
+        finally:
+            loaded = None  # `rows` may live on, and must not keep the sheet
 
     def _mark_bad_cells(self, cells: list[Any], number: int, scan: SheetScan) -> list[Any]:
         """Replace a row's errors and unsaved formulas with `BadCell`, and `nullValue` with None."""
@@ -161,9 +230,9 @@ def _mark_negative_times(cells: list[Any], row: int, negative: set[tuple[int, in
     return [sheet.BAD_DATE if type(cell) is time and (row, column) in negative else cell for column, cell in numbered]
 
 
-def _open_within_limit(data: bytes) -> zipfile.ZipFile:
+def _open_within_limit(file: IO[bytes]) -> zipfile.ZipFile:
     """Open a workbook's zip. Refuse a workbook that would be too large once unpacked."""
-    archive, limit = zipfile.ZipFile(io.BytesIO(data)), settings.MAX_WORKBOOK_MB.read()
+    archive, limit = zipfile.ZipFile(file), settings.MAX_WORKBOOK_MB.read()
     sizes = {item.filename.lower(): item.file_size for item in archive.infolist()}
     texts = sum(size for name, size in sizes.items() if "sharedstrings" in name)  # held in memory
     if sum(sizes.values()) > _UNPACKED_TO_PACKED * limit * 1e6 or texts > 2 * limit * 1e6:

@@ -1,10 +1,14 @@
 """Scans a sheet in an xlsx or xlsb for what calamine does not report: its size, and the cells that lack a value."""
 
+import contextlib
+import functools
 import io
 import posixpath
+import re
 import struct
 import zipfile
-from collections.abc import Callable, Iterator
+from array import array
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any, cast
 
@@ -14,8 +18,11 @@ from xlsxwriter.utility import xl_cell_to_rowcol
 NO_SAVED_VALUE = "is a formula with no saved value. Open the workbook in Excel and save it"
 # Record types in [MS-XLSB].
 _ROW, _CELLS_WITH_VALUES, _FORMULA_ERROR, _SHEET, _END_OF_CELLS = 0, range(2, 12), 11, 156, 146
+_SHARED_TEXT_CELL, _SHARED_TEXT = 7, 19
+_END_OF_SHARED_TEXT = re.compile(rb"<(?:/(?:\w+:)?si\s*|(?:\w+:)?si\s*/)>")
 _ERRORS = {0: "#NULL!", 7: "#DIV/0!", 15: "#VALUE!", 23: "#REF!", 29: "#NAME?", 36: "#NUM!", 42: "#N/A"}
 _ROWS_BETWEEN_CHECKS = 1000
+_CHUNK_BYTES = 1024 * 1024
 _SHARED_PARTS = ("_rels/.rels", "xl/workbook.xml", "xl/_rels/workbook.xml.rels", "xl/sharedstrings.xml")
 
 
@@ -28,6 +35,7 @@ class SheetScan:
     last_column: int = 0
     unsaved: dict[int, list[int]] = field(default_factory=dict)  # for each row, the columns of formulas with no value
     errors: dict[int, dict[int, str]] = field(default_factory=dict)  # formula errors, which calamine drops from an xlsb
+    text_bytes: int = 0  # of all its cells. calamine copies a shared text into each cell that has it
 
     def include(self, row: int, column: int) -> None:
         """Grow the sheet's size to include a filled cell."""
@@ -46,8 +54,8 @@ class WorkbookPackage:
     Its methods raise KeyError, struct.error or lxml's errors if the workbook is damaged.
     """
 
-    def __init__(self, check: Callable[[], None], archive: zipfile.ZipFile) -> None:
-        self._check, self._archive = check, archive
+    def __init__(self, check: Callable[[], None], archive: zipfile.ZipFile, *, measures_text: bool = False) -> None:
+        self._check, self._archive, self._measures_text = check, archive, measures_text
         self._names = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
         self.format = "xlsb" if "xl/workbook.bin" in self._names else "xlsx"
         self._is_uncalculated = False
@@ -55,6 +63,33 @@ class WorkbookPackage:
         targets = {item.get("Id"): item.get("Target") for item in self._parse(f"xl/_rels/{main}.rels")}
         ids = self._binary_sheet_ids() if self.format == "xlsb" else self._sheet_ids()
         self._parts = {name: posixpath.join("/xl", targets.get(sheet_id) or "") for name, sheet_id in ids.items()}
+
+    @property
+    def sheet_names(self) -> list[str]:
+        """The names of all sheets, including any that hold a chart or a macro."""
+        return list(self._parts)
+
+    @functools.cached_property
+    def shared_text_sizes(self) -> "array[int]":
+        """About how many bytes each shared text has. It is empty unless the package measures text."""
+        sizes, part = array("I"), "xl/sharedstrings." + ("bin" if self.format == "xlsb" else "xml")
+        if not self._measures_text or part not in self._names:
+            return sizes
+        with self._open(part) as content:
+            if self.format == "xlsb":
+                sizes.extend(len(data) for kind, data in _binary_records(content) if kind == _SHARED_TEXT)
+                return sizes
+            rest = b""
+            while chunk := content.read(max(_CHUNK_BYTES, len(rest))):
+                self._check()
+                *texts, rest = _END_OF_SHARED_TEXT.split(rest + chunk)
+                sizes.extend(map(len, texts))
+        return sizes
+
+    def _size_of_shared_texts(self, indexes: Iterable[str | int]) -> int:
+        with contextlib.suppress(ValueError, IndexError):  # calamine decides what a bad index means
+            return sum(map(self.shared_text_sizes.__getitem__, map(int, indexes)))
+        return 0
 
     def _open(self, part: str) -> IO[bytes]:
         """Open a part, whatever the letter case of its name."""
@@ -106,6 +141,9 @@ class WorkbookPackage:
             paths = paths or _CellPaths(etree.QName(row).namespace)
             for last in paths.last_filled(row):
                 scan.include(number, _column_of(last))
+            if self._measures_text:
+                scan.text_bytes += len(etree.tostring(row, method="text", encoding="utf-8"))
+                scan.text_bytes += self._size_of_shared_texts(paths.shared_texts(row)) if self.shared_text_sizes else 0
             if not (formulas := paths.formulas(row)):
                 continue
             if unsaved := paths.unsaved(row):
@@ -152,6 +190,8 @@ class WorkbookPackage:
                 self._check()
             elif kind in _CELLS_WITH_VALUES:
                 scan.include(row, column := struct.unpack_from("<I", data)[0] + 1)
+                is_shared = kind == _SHARED_TEXT_CELL and self._measures_text
+                scan.text_bytes += self._size_of_shared_texts(struct.unpack_from("<I", data, 8)) if is_shared else len(data) - 8
                 if kind == _FORMULA_ERROR:
                     scan.errors.setdefault(row, {})[column] = _ERRORS.get(data[8], "#ERROR")
             elif kind == _END_OF_CELLS:
@@ -164,9 +204,12 @@ class _CellPaths:
 
     def __init__(self, namespace: str | None) -> None:
         def compiled(path: str) -> Any:
-            return etree.XPath(path, namespaces={"x": namespace}) if namespace else etree.XPath(path.replace("x:", ""))
+            if not namespace:
+                return etree.XPath(path.replace("x:", ""), smart_strings=False)
+            return etree.XPath(path, namespaces={"x": namespace}, smart_strings=False)
 
         self.last_filled = compiled("x:c[*][last()]")
+        self.shared_texts = compiled("x:c[@t = 's']/x:v/text()")
         self.formulas = compiled("x:c[x:f]")
         self.unsaved = compiled("x:c[x:f and not(x:is) and not(x:v != '' or (x:v and @t = 'str'))]")
         self.negative = compiled("x:c[@s and starts-with(x:v, '-')]")

@@ -11,6 +11,7 @@ from factotum.core.codes import Code
 from factotum.core.errors import Failure, Refusal, Restart
 from factotum.core.listing.filters import Scope
 from factotum.core.listing.items import Item, as_prefix
+from factotum.core.memory import Use
 from factotum.core.parallel import Task, run_tasks
 from factotum.core.text.times import parse_time
 from factotum.sources.sharepoint.address import SharePointSource
@@ -21,6 +22,8 @@ from factotum.sources.sharepoint.locate import CrawlRoot
 _MAX_LISTINGS = 3
 _MAX_FOLDERS_IN_MESSAGE = 100
 _MAX_FOLDERS_IN_REPLY = 1000
+_MEMORY_USE = Use("This crawl", "Give each large folder its own request")
+_BYTES_PER_ITEM, _BYTES_PER_COPIED_ITEM = 80, 150  # a copy also remembers each folder
 _Step = list[Item] | Task[list[Item]]
 
 
@@ -143,6 +146,8 @@ class Crawl:
             if not self._seen_ids.isdisjoint(ids):
                 raise _items_moved(path)
             self._seen_ids.update(ids)
+        size = len(self._seen_ids) * (_BYTES_PER_COPIED_ITEM if self.index else _BYTES_PER_ITEM)
+        self.drive.api.run.memory.keep(_MEMORY_USE, size)
 
     def _to_items(self, entries: dict[str, DriveItem]) -> list[Item]:
         items = []
