@@ -14,15 +14,24 @@ from factotum.core.text.paths import FieldPath
 from factotum.table import vectorized_cast
 from factotum.table.cells import Cells, CellType
 from factotum.table.columns import Column
+from factotum.table.native import arrow_type
 from factotum.table.parts import FILE_PATH, SHEET_NAME, SourcePart
 from factotum.table.pivot import PivotedBatch, PivotedField
 from factotum.table.values import locale_parsing
 from factotum.table.values.conversions import converter_to
-from factotum.table.values.types import DATES_AND_TIMES, EXACT_NUMBERS, DataType, Kind
+from factotum.table.values.types import DATES_AND_TIMES, EXACT_NUMBERS, MICROSECONDS, TIMES, DataType, Kind
 
 ABSENT: Any = object()  # a field that the record does not mention
 _NUMBERS = (*EXACT_NUMBERS, Kind.DOUBLE)
 _DATE_LENGTH = len("2026-01-31")
+
+
+class DoesNotFit(Failure):
+    """A value does not fit the type that a sink named. A sink may word its own message from `row` and `problem`."""
+
+    def __init__(self, message: str, row: int, problem: str) -> None:
+        super().__init__(Code.VALUE_DOES_NOT_FIT, message)
+        self.row, self.problem = row, problem
 
 
 @dataclass(frozen=True)
@@ -54,6 +63,30 @@ class TableBatch:
         cells = cells if declared.format else self._parse_locale_text(column, cells, declared.kind)
         cast = vectorized_cast.cast_column(cells, declared)
         return cast or _with_values(cells, self._convert_each(column, declared, cells.values()))
+
+    def array(self, column: Column, data_type: DataType | None = None) -> pa.Array:
+        """Return a column in the Arrow type of `data_type`, or else of its stored type. Raises `DoesNotFit`."""
+        data_type = data_type or column.stored_type
+        if data_type.kind in TIMES and data_type.places is None:
+            data_type = replace(data_type, places=MICROSECONDS)
+        return self.texts(column, data_type).cast(arrow_type(data_type))
+
+    def texts(self, column: Column, data_type: DataType | None = None) -> pa.Array:
+        """Return a column as exact text, in the plain form of `data_type` if that is given. Raises `DoesNotFit`."""
+        cells = self.cells(column, data_type.kind if data_type else None)
+        if data_type is None or cells.are_all_null or (not column.declared and column.surely_fits(data_type)):
+            return cells.texts()
+        data_type = replace(data_type, format=None)
+        cast = vectorized_cast.cast_column(cells, data_type)
+        return (cast or Cells.of(self._convert_each(column, data_type, cells.values(), is_target=True))).texts()
+
+    def absent(self, column: Column) -> pa.Array | None:
+        """Return a mask that is true where the record lacks the column's field, or None if no record does."""
+        return self._raw_cells(column).absent
+
+    def typed(self, columns: list[Column], schema: pa.Schema) -> pa.RecordBatch:
+        """Return some columns in their stored types, which `schema` lists."""
+        return pa.record_batch(list(map(self.array, columns)), schema=schema)
 
     def _parse_locale_text(self, column: Column, cells: Cells, kind: Kind | None) -> Cells:
         """Rewrite numbers or dates in a local style, such as 1.234,5 or 31.01.2026, in their plain form."""
@@ -99,7 +132,9 @@ class TableBatch:
         known = has_value if cells.absent is None else pc.if_else(cells.absent, None, has_value)
         return list(known.to_pylist())
 
-    def _convert_each(self, column: Column, data_type: DataType, values: list[Any]) -> list[Any]:
+    def _convert_each(
+        self, column: Column, data_type: DataType, values: list[Any], *, is_target: bool = False
+    ) -> list[Any]:
         """Convert values one at a time, and name the row of a value that does not fit."""
         convert = converter_to(data_type, accepts_iso=self.part.has_locale_text)
         converted: list[Any] = []
@@ -110,7 +145,10 @@ class TableBatch:
             where = f"{self._describe_row(len(converted))} does not fit {data_type.name}: the value for {column.name}"
             fix = "Give the column another type or format in columnTypes."
             fix += " If the value stands for null, set nullValue." if self.part.has_locale_text else ""
-            raise Failure(Code.VALUE_DOES_NOT_FIT, f"{where} {error}. Nothing was written. {fix}") from None
+            message = f"{where} {error}. Nothing was written. {fix}"
+            if is_target:
+                raise DoesNotFit(message, self.first_row + len(converted), str(error)) from None
+            raise Failure(Code.VALUE_DOES_NOT_FIT, message) from None
         return converted
 
     def _raw_cells(self, column: Column) -> Cells:

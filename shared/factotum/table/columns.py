@@ -13,7 +13,7 @@ from factotum.core.text import exact
 from factotum.core.text.paths import FieldPath, names_in
 from factotum.table.field_stats import NULL, FieldStats, stats_of_constant
 from factotum.table.shape import ColumnChoice, SinkShape
-from factotum.table.values.types import DataType
+from factotum.table.values.types import WIDE_SCALE, DataType
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,11 @@ class Column:
     def data_type(self, room_for_places: int = 0) -> DataType:
         """Return the declared type, or else the type that the values need."""
         return self.declared or self.field.data_type(room_for_places)
+
+    @property
+    def stored_type(self) -> DataType:
+        """The type that the column has in a file with types."""
+        return self.data_type(WIDE_SCALE)
 
     def surely_fits(self, data_type: DataType) -> bool:
         """Say whether every value is known to have a type already, without reading the values."""

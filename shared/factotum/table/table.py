@@ -1,19 +1,51 @@
-"""A table: its columns, and its rows in batches."""
+"""A table: its columns, and its rows as Arrow batches.
+
+| A sink wants | It calls |
+|---|---|
+| The types that Parquet gets | `reader()`, whose schema is `schema()` |
+| Every value as exact text | `text_reader()` |
+| Types of its own, as a SQL table has | `batches_as(targets)` |
+| Only some columns of some batches | `batches()`, and then each batch's `array`, `texts` and `absent` |
+
+Nothing is cut or rounded: a value that does not fit raises a `Failure` that names its row, also through a reader.
+Arrow is imported on first use, since a sink that streams records does not need it.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from factotum.core.text.paths import FieldPath
 from factotum.table.columns import Column
+from factotum.table.parts import SourcePart
+from factotum.table.values.types import DataType
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from factotum.table.batch import TableBatch
+
+
+class TargetColumn(NamedTuple):
+    """A column as a sink wants it."""
+
+    source: Column
+    data_type: DataType | None = None  # applied after the column's declared type. None asks for no further type
+    as_text: bool = False  # the values are checked against the type, and then come as exact text
+
+
+class ArrowBatch(NamedTuple):
+    """Some consecutive rows, all from one part of the source."""
+
+    values: "pa.RecordBatch"
+    absent: "list[pa.Array | None]"  # for each column, true where the record lacks the field. None if no record does
+    part: SourcePart
+    first_row: int  # counting from 1
 
 
 @dataclass(frozen=True)
 class Table:
-    """Every row of one read. The rows can be read any number of times."""
+    """Every row of one read. The rows can be read any number of times, until the table's collector is closed."""
 
     columns: list[Column]
     objects: list[Column]  # nested objects, for a sink that has a column for one
@@ -27,4 +59,40 @@ class Table:
     fields: Sequence[Column] = ()  # every leaf that some record has, whatever `columns` picks
 
     def batches(self) -> "Iterator[TableBatch]":
+        """Yield the rows in batches of bounded size. A column is converted only when a batch is asked for it."""
         return self.read(self.columns)
+
+    def schema(self) -> "pa.Schema":
+        """Return the name of each column, and the Arrow type that it has in Parquet."""
+        import pyarrow as pa
+
+        from factotum.table.native import arrow_type
+
+        return pa.schema([(column.name, arrow_type(column.stored_type)) for column in self.columns])
+
+    def reader(self) -> "pa.RecordBatchReader":
+        """Return the rows with the types of `schema`."""
+        import pyarrow as pa
+
+        schema = self.schema()
+        return pa.RecordBatchReader.from_batches(
+            schema, (batch.typed(self.columns, schema) for batch in self.batches())
+        )
+
+    def text_reader(self) -> "pa.RecordBatchReader":
+        """Return the rows with every value as text: numbers with the digits that were sent, and dates in ISO 8601."""
+        import pyarrow as pa
+
+        schema = pa.schema([(column.name, pa.string()) for column in self.columns])
+        batches = (pa.record_batch(list(map(batch.texts, self.columns)), schema=schema) for batch in self.batches())
+        return pa.RecordBatchReader.from_batches(schema, batches)
+
+    def batches_as(self, targets: Sequence[TargetColumn]) -> Iterator[ArrowBatch]:
+        """Yield some columns, each in the type that a sink names. Raises `batch.DoesNotFit` at a value that does not fit."""
+        import pyarrow as pa
+
+        sources = [target.source for target in targets]
+        for batch in self.read(sources):
+            arrays = [(batch.texts if as_text else batch.array)(source, to) for source, to, as_text in targets]
+            values = pa.record_batch(arrays, names=[source.name for source in sources])
+            yield ArrowBatch(values, list(map(batch.absent, sources)), batch.part, batch.first_row)
