@@ -41,6 +41,7 @@ def test_a_value_that_one_format_refuses_changes_no_other_file(export, api, lake
 
 def test_the_temporary_disk_has_a_stated_limit_where_nothing_can_overflow(export, api, monkeypatch):
     monkeypatch.setenv("TEMP_DISK_MB", "0.0001")
+    monkeypatch.setattr("factotum.table.collect._KEPT_BYTES", 0)
     server = api([{"n": n * 7919} for n in range(999)])
     assert ".jsonl" in export.fails(server, 413, "out.xlsx", pagination="none")
     monkeypatch.delenv("AzureWebJobsStorage")
@@ -66,7 +67,7 @@ def test_a_dry_run_writes_nothing_and_describes_a_sample(app, export, api, lake)
     reply = app.ok("ExportApi", export.request(server, "orders.csv", dryRun=True))
     assert lake.names() == []
     assert (reply["sampleRows"][0], reply["paging"]["method"]) == ({"id": 1, "a]b": "x", "p_v": 1.5}, "nextLink")
-    assert [column["sqlType"] for column in reply["columns"]] == ["bigint", "nvarchar(50)", "decimal(38, 2)"]
+    assert [column["sqlType"] for column in reply["columns"]] == ["bigint", "nvarchar(50)", "decimal(38, 18)"]
     assert "create_table_statement" in str(sqlfluff.parse(reply["createTable"], dialect="tsql"))
     assert reply["translator"]["mappings"][2]["sink"] == {"name": "p_v"}
     assert "sample" in reply["warnings"][0]

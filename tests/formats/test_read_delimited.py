@@ -1,6 +1,5 @@
 import csv
 import io
-import itertools
 from decimal import Decimal
 
 import pytest
@@ -10,10 +9,6 @@ from hypothesis import strategies as st
 from factotum.contracts.layout import CsvDialect
 from factotum.formats.readers.delimited import parse_with_arrow
 from factotum.formats.readers.splitter import CsvSplitter
-from factotum.table import vectorized_cast
-from factotum.table.cells import Cells
-from factotum.table.values.conversions import converter_to
-from factotum.table.values.types import parse_type
 from tests.formats.calls import convert, read, read_fails
 from tests.support import examples
 from tests.table_support import parquet
@@ -162,21 +157,6 @@ def test_arrow_gives_what_the_splitter_would():
 
     check()
     assert len(compared) > 20
-
-
-@pytest.mark.parametrize(
-    "type_name", ["int32", "int64", "decimal(4,2)", "decimal(2,2)", "boolean", "date", "datetime", "datetimeoffset"]
-)
-def test_a_column_converted_at_once_equals_its_values_converted_singly(type_name):
-    wholes = ["0", "1", "9", "00", "01", "10", "99", "109", "9" * 9, "9" * 10, "1" + "0" * 9, "9" * 18, "9" * 19]
-    numbers = itertools.product(["", "-"], wholes, ["", ".0", ".5", ".05", ".50", ".500", ".005"])
-    times = map("".join, itertools.product("T ", ["23:59:00", "24:59:00"], ["", "Z", "+00:00", "+01:00"]))
-    days = itertools.product(["2024", "2026"], ["-02-28", "-02-29"], ["", *times])
-    texts, data_type = [*map("".join, [*numbers, *days]), "true", "TRUE", "fAlse"], parse_type(type_name)
-    cast = {text: cells for text in texts if (cells := vectorized_cast.cast_column(Cells.of([text, None]), data_type))}
-    assert cast
-    for text, cells in cast.items():
-        assert cells.values() == [converter_to(data_type)(text), None]
 
 
 def amounts(values, data_type="decimal(18,3)", **options):

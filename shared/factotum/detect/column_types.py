@@ -4,10 +4,10 @@ import itertools
 import re
 from typing import Any
 
+from factotum.table.casts import DAY_FORMATS, TIME_FORMATS
 from factotum.table.columns import Column
 from factotum.table.field_stats import FieldStats
 from factotum.table.values import conversions
-from factotum.table.values.locale_parsing import DAY_FORMATS, TIME_FORMATS
 from factotum.table.values.types import MICROSECONDS, WIDE_SCALE, DataType, Kind
 
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")

@@ -84,8 +84,8 @@ def _read_first_values(table: Table) -> _ColumnSamples:
 def _describe(secrets: RunSecrets, table: Table, table_name: str, max_bytes: int) -> Json:
     """Describe a table. Its sample rows take at most `max_bytes` of the reply."""
     columns = _read_first_values(table)
-    types = {column.name: _choose_sql_type(column, values) for column, values in columns}
     proposed = {column.name: propose_type(column, values) for column, values in columns}
+    types = {column.name: _choose_sql_type(proposed[column.name], values) for column, values in columns}
     mappings = [
         {"source": {"name": column.name, "type": column.data_type().adf_name}, "sink": {"name": column.name}}
         for column in table.columns
@@ -126,9 +126,9 @@ def _quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"' if "]" in name else f"[{name}]"
 
 
-def _choose_sql_type(column: Column, values: list[Any]) -> str:
-    data_type = column.data_type()
-    if data_type.kind is not Kind.STRING or data_type.length:
+def _choose_sql_type(data_type: DataType | None, values: list[Any]) -> str:
+    """Return a proposed type's name in T-SQL. Text with no limit gets a size from its values."""
+    if data_type and (data_type.kind is not Kind.STRING or data_type.length):
         return data_type.sql_name
     lengths = (len(exact.as_text(value)) for value in values if value not in (None, ""))
     longest = max(lengths, default=_TEXT_SIZES[-1] // 2)

@@ -1,7 +1,8 @@
-"""A batch of a table's rows, from which a sink takes the cells of each column."""
+"""A batch of a table's rows, from which a sink takes each column in the form that it needs."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,18 +12,15 @@ import pyarrow.compute as pc
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, Restart
 from factotum.core.text.paths import FieldPath
-from factotum.table import vectorized_cast
+from factotum.table import casts
 from factotum.table.cells import Cells, CellType
 from factotum.table.columns import Column
 from factotum.table.native import arrow_type
 from factotum.table.parts import FILE_PATH, SHEET_NAME, SourcePart
 from factotum.table.pivot import PivotedBatch, PivotedField
-from factotum.table.values import locale_parsing
-from factotum.table.values.conversions import converter_to
-from factotum.table.values.types import DATES_AND_TIMES, EXACT_NUMBERS, MICROSECONDS, TIMES, DataType, Kind
+from factotum.table.values.types import DataType, Kind
 
 ABSENT: Any = object()  # a field that the record does not mention
-_NUMBERS = (*EXACT_NUMBERS, Kind.DOUBLE)
 _DATE_LENGTH = len("2026-01-31")
 
 
@@ -43,70 +41,94 @@ class TableBatch:
     rows: int
     first_row: int  # the first row's number in the table, counting from 1
     part: SourcePart
+    part_row: int  # the number of the part's first row
     _place_of: Callable[[int], str]
-    _decimal_separator: str | None
+    _spellings: casts.Spellings
+
+    def array(self, column: Column, data_type: DataType | None = None) -> pa.Array:
+        """Return a column in the Arrow type of `data_type`, or else of its stored type. Raises `DoesNotFit`."""
+        is_own, target = data_type is None, data_type or column.stored_type
+        sent = self.sent(column)
+        if sent.are_all_null:
+            return pa.nulls(self.rows, arrow_type(target))
+        if column.declared and not is_own:
+            sent, fits = self.cells(column), False
+        else:
+            fits = column.surely_fits(target) or (is_own and not column.declared)
+        if (array := casts.cast_typed(sent, target)) is not None:
+            return array
+        with self._naming_row(column, target, is_target=not is_own):
+            cells = self._standard(
+                column, sent, None if fits or target.format or (column.declared and not is_own) else target.kind
+            )
+            return casts.to_array(cells, target, surely_fits=fits, accepts_iso=self.part.has_locale_text)
+
+    def texts(self, column: Column, data_type: DataType | None = None) -> pa.Array:
+        """Return a column as exact text, in the plain form of `data_type` if that is given. Raises `DoesNotFit`."""
+        cells = self.cells(column, data_type.kind if data_type else None)
+        if data_type is None or (not column.declared and column.surely_fits(data_type)):
+            return cells.texts()
+        with self._naming_row(column, data_type, is_target=True):
+            return casts.to_cells(cells, replace(data_type, format=None)).texts()
+
+    def absent(self, column: Column) -> pa.Array | None:
+        """Return a mask that is true where the record lacks the column's field, or None if no record does."""
+        return self.sent(column).absent
+
+    def typed(self, columns: list[Column], schema: pa.Schema) -> pa.RecordBatch:
+        """Return some columns in their stored types, which `schema` lists."""
+        nulls = functools.cache(functools.partial(pa.nulls, self.rows))  # shared, or sparse rows would fill the memory
+        arrays = [
+            nulls(stored) if self.sent(column).are_all_null else self.array(column)
+            for column, stored in zip(columns, schema.types, strict=True)
+        ]
+        return pa.RecordBatch.from_arrays(arrays, schema=schema)
 
     def cells(self, column: Column, into: Kind | None = None) -> Cells:
         """Return a column's cells, converted to the column's declared type. Raises `Failure` if a value does not fit.
 
         `into` is the kind of the destination's own column, for a column with no declared type.
         """
-        cells, declared = self._raw_cells(column), column.declared
-        if cells.are_all_null:
-            return cells
-        if column.field.source_type and column.field.source_type.kind is Kind.DATETIME:
-            cells = _with_midnights(cells)
+        sent, declared = self.sent(column), column.declared
+        if sent.are_all_null:
+            return Cells.nulls(self.rows, sent.absent) if sent.holds is CellType.NATIVE else sent
         if declared is None:
-            return self._parse_locale_text(column, cells, into)
-        if column.surely_fits(declared):
-            return replace(cells, holds=CellType.TEXT, array=cells.texts()) if declared.kind is Kind.STRING else cells
-        cells = cells if declared.format else self._parse_locale_text(column, cells, declared.kind)
-        cast = vectorized_cast.cast_column(cells, declared)
-        return cast or _with_values(cells, self._convert_each(column, declared, cells.values()))
+            return self._standard(column, sent, into)
+        if declared.kind is not Kind.STRING and column.surely_fits(declared):
+            return self._standard(column, sent, None)
+        with self._naming_row(column, declared):
+            cells = self._standard(column, sent, None if declared.format else declared.kind)
+            return casts.to_cells(cells, declared, accepts_iso=self.part.has_locale_text)
 
-    def array(self, column: Column, data_type: DataType | None = None) -> pa.Array:
-        """Return a column in the Arrow type of `data_type`, or else of its stored type. Raises `DoesNotFit`."""
-        data_type = data_type or column.stored_type
-        if data_type.kind in TIMES and data_type.places is None:
-            data_type = replace(data_type, places=MICROSECONDS)
-        return self.texts(column, data_type).cast(arrow_type(data_type))
-
-    def texts(self, column: Column, data_type: DataType | None = None) -> pa.Array:
-        """Return a column as exact text, in the plain form of `data_type` if that is given. Raises `DoesNotFit`."""
-        cells = self.cells(column, data_type.kind if data_type else None)
-        if data_type is None or cells.are_all_null or (not column.declared and column.surely_fits(data_type)):
-            return cells.texts()
-        data_type = replace(data_type, format=None)
-        cast = vectorized_cast.cast_column(cells, data_type)
-        return (cast or Cells.of(self._convert_each(column, data_type, cells.values(), is_target=True))).texts()
-
-    def absent(self, column: Column) -> pa.Array | None:
-        """Return a mask that is true where the record lacks the column's field, or None if no record does."""
-        return self._raw_cells(column).absent
-
-    def typed(self, columns: list[Column], schema: pa.Schema) -> pa.RecordBatch:
-        """Return some columns in their stored types, which `schema` lists."""
-        return pa.record_batch(list(map(self.array, columns)), schema=schema)
-
-    def _parse_locale_text(self, column: Column, cells: Cells, kind: Kind | None) -> Cells:
-        """Rewrite numbers or dates in a local style, such as 1.234,5 or 31.01.2026, in their plain form."""
-        has_locale_text, separator = self.part.has_locale_text, self._decimal_separator
-        if cells.holds not in (CellType.TEXT, CellType.ANYTHING):
+    def _standard(self, column: Column, sent: Cells, kind: Kind | None) -> Cells:
+        """Return cells as JSON would hold them, with any local numbers or dates of this kind in their plain form."""
+        cells = sent.plain()
+        if column.field.source_type and column.field.source_type.kind is Kind.DATETIME and cells.holds is CellType.TEXT:
+            cells = _with_midnights(cells)
+        if kind is None or cells.holds not in (CellType.TEXT, CellType.ANYTHING):
             return cells
         try:
-            if kind in DATES_AND_TIMES and has_locale_text and not vectorized_cast.are_iso_dates(cells):
-                return _with_values(cells, locale_parsing.normalize_dates(cells.values()))
-            may_be_local_numbers = kind in _NUMBERS and (has_locale_text or separator)
-            if may_be_local_numbers and not vectorized_cast.are_plain_numbers(cells, separator):
-                return _with_values(cells, locale_parsing.normalize_numbers(cells.values(), separator))
-        except locale_parsing.AmbiguousValue as error:
-            where = f"{self._describe_row(error.index)}: the value for {column.name}"
-            raise Failure(Code.UNCLEAR_VALUE, f"{where} {error}. Nothing was written.") from None
-        return cells
+            return self._spellings.standardize(column, self.part_row, cells, kind, self.part.has_locale_text)
+        except casts.BadValue as error:
+            row = error.index + (0 if isinstance(error, casts.OtherFormat) else self.first_row)
+            code = Code.VALUE_DOES_NOT_FIT if isinstance(error, casts.OtherFormat) else Code.UNCLEAR_VALUE
+            where = f"Row {row}{self._place_of(row)}: the value for {column.name}"
+            raise Failure(code, f"{where} {error}. Nothing was written.") from None
 
-    def _describe_row(self, index: int) -> str:
-        """Name a row for a message, with its place in the source if that is known."""
-        return f"Row {self.first_row + index}{self._place_of(self.first_row + index)}"
+    @contextlib.contextmanager
+    def _naming_row(self, column: Column, data_type: DataType, *, is_target: bool = False) -> Iterator[None]:
+        """Turn a value that does not fit into a failure that names its row."""
+        try:
+            yield
+        except casts.BadValue as error:
+            row = self.first_row + error.index
+            where = f"Row {row}{self._place_of(row)} does not fit {data_type.name}: the value for {column.name}"
+            fix = "Give the column another type or format in columnTypes."
+            fix += " If the value stands for null, set nullValue." if self.part.has_locale_text else ""
+            message = f"{where} {error}. Nothing was written. {fix}"
+            raise (
+                DoesNotFit(message, row, str(error)) if is_target else Failure(Code.VALUE_DOES_NOT_FIT, message)
+            ) from None
 
     def records(self, columns: list[Column]) -> list[tuple[Any, ...]]:
         """Return the values of these columns, as one tuple for each row."""
@@ -125,40 +147,21 @@ class TableBatch:
 
     def presence(self, keys: FieldPath) -> list[bool | None]:
         """Return for each row True if a field has a value, False if it is null, and None if it is absent."""
-        cells, node = self._field_cells(keys), self._pivoted.nodes.get(keys)
+        cells, node = self._field_cells(keys).plain(), self._pivoted.nodes.get(keys)
         has_value = cells.array.is_valid()
         if node and node.is_object is not None:
             has_value = pc.or_(has_value, node.is_object.slice(self._offset, self.rows))
         known = has_value if cells.absent is None else pc.if_else(cells.absent, None, has_value)
         return list(known.to_pylist())
 
-    def _convert_each(
-        self, column: Column, data_type: DataType, values: list[Any], *, is_target: bool = False
-    ) -> list[Any]:
-        """Convert values one at a time, and name the row of a value that does not fit."""
-        convert = converter_to(data_type, accepts_iso=self.part.has_locale_text)
-        converted: list[Any] = []
-        try:
-            for value in values:
-                converted.append(None if value is None else convert(value))
-        except ValueError as error:
-            where = f"{self._describe_row(len(converted))} does not fit {data_type.name}: the value for {column.name}"
-            fix = "Give the column another type or format in columnTypes."
-            fix += " If the value stands for null, set nullValue." if self.part.has_locale_text else ""
-            message = f"{where} {error}. Nothing was written. {fix}"
-            if is_target:
-                raise DoesNotFit(message, self.first_row + len(converted), str(error)) from None
-            raise Failure(Code.VALUE_DOES_NOT_FIT, message) from None
-        return converted
-
-    def _raw_cells(self, column: Column) -> Cells:
+    def sent(self, column: Column) -> Cells:
         """Return a column's cells as the source sent them."""
         if column.keys is None:
             return self._constant_cells(column)
         if not column.twins:
             return self._field_cells(column.keys, whole=column.whole)
         paths = (column.keys, *column.twins)
-        spellings = (self._field_cells(keys, whole=column.whole).values(ABSENT) for keys in paths)
+        spellings = (self._field_cells(keys, whole=column.whole).plain().values(ABSENT) for keys in paths)
         values = [_single_value(column, found) for found in zip(*spellings, strict=True)]
         cells = Cells.of([None if value is ABSENT else value for value in values])
         return replace(cells, absent=pa.array([value is ABSENT for value in values], pa.bool_()))
@@ -195,11 +198,6 @@ class TableBatch:
             return cells
         absent = None if cells.absent is None else cells.absent.slice(self._offset, self.rows)
         return Cells(cells.holds, cells.array.slice(self._offset, self.rows), absent)
-
-
-def _with_values(cells: Cells, values: list[Any]) -> Cells:
-    """Return cells that have new values, and are absent in the same rows."""
-    return replace(Cells.of(values), absent=cells.absent)
 
 
 def _with_midnights(cells: Cells) -> Cells:

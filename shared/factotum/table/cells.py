@@ -2,13 +2,15 @@
 
 import contextlib
 import enum
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Self
 
 import pyarrow as pa
 
 from factotum.core.text import exact
+from factotum.table import native
 from factotum.table.field_stats import NULL
 
 
@@ -21,6 +23,10 @@ class CellType(enum.IntEnum):
     NUMBERS = enum.auto()  # in plain digits
     CONTAINERS = enum.auto()  # arrays and objects, as JSON
     ANYTHING = enum.auto()  # as JSON
+    NATIVE = enum.auto()  # in a file's own Arrow type. `Cells.plain` turns them into one of the others
+
+
+_HOLDS = {pa.string(): CellType.TEXT, pa.bool_(): CellType.BOOLEANS, pa.int64(): CellType.INTEGERS}
 
 
 class BatchTooLarge(Exception):
@@ -67,12 +73,29 @@ class Cells:
         return cls(holds, pa.array(_json_texts(values, budget), pa.string()))
 
     @classmethod
+    def of_array(cls, array: pa.Array, absent: pa.Array | None = None) -> Self:
+        """Wrap an array whose Arrow type says what its values are."""
+        is_flat = not (pa.types.is_nested(array.type) or isinstance(array.type, pa.BaseExtensionType))
+        return cls(_HOLDS.get(array.type, CellType.NATIVE) if is_flat else CellType.NATIVE, array, absent)
+
+    @classmethod
     def nulls(cls, rows: int, absent: pa.Array | None) -> Self:
         return cls(CellType.TEXT, pa.nulls(rows, pa.string()), absent)
 
     @property
     def are_all_null(self) -> bool:
         return bool(self.array.null_count == len(self.array))
+
+    def plain(self) -> "Cells":
+        """Return native cells as JSON would hold them, and any other cells unchanged."""
+        if self.holds is not CellType.NATIVE:
+            return self
+        if pa.types.is_floating(self.array.type) or pa.types.is_decimal(self.array.type):
+            digits = self.array.cast(pa.string())
+            if not may_contain(digits, "eEn"):  # an exponent, inf or nan
+                return Cells(CellType.NUMBERS, digits, self.absent)
+        values = native.plain_values(self.array)
+        return replace(Cells.of(values) if isinstance(values, list) else Cells.of_array(values), absent=self.absent)
 
     def values(self, absent: Any = None) -> list[Any]:
         """Return the values as they were sent. `absent` stands for a field that its record does not mention."""
@@ -89,6 +112,16 @@ class Cells:
         if self.holds is CellType.ANYTHING:
             return pa.array([None if value is None else exact.as_text(value) for value in self.values()], pa.string())
         return self.array.cast(pa.string())
+
+
+def may_contain(texts: pa.Array, characters: Iterable[str]) -> bool:
+    """Say whether any text may have one of these characters. This is far quicker than a search of each text."""
+    _, offsets, data = texts.buffers()
+    if not data or not len(texts):
+        return False
+    ends = memoryview(offsets).cast("B")[4 * texts.offset : 4 * (texts.offset + len(texts) + 1)].cast("i")
+    joined = data[ends[0] : ends[-1]].to_pybytes()
+    return any(character.encode() in joined for character in characters)
 
 
 def _number_texts(numbers: list[Any], budget: ByteBudget) -> list[str | None]:

@@ -9,13 +9,14 @@ from typing import Any, cast
 from factotum.core.run import Run
 from factotum.core.text import exact
 from factotum.core.text.paths import FieldPath, names_in
+from factotum.table import casts
 from factotum.table.batch import TableBatch
 from factotum.table.block import ColumnBlock, SourceTypes
-from factotum.table.cells import Cells
+from factotum.table.cells import Cells, CellType
 from factotum.table.columns import Column, apply_column_types, choose_columns, flatten_fields
 from factotum.table.field_stats import FieldStats
 from factotum.table.parts import WHOLE_SOURCE, SourcePart
-from factotum.table.pivot import BATCH_BYTES, Pivot, Record, from_frame, to_frame
+from factotum.table.pivot import BATCH_BYTES, Pivot, PivotedBatch, Record, from_frame, to_frame
 from factotum.table.shape import SinkShape
 from factotum.table.spool import Spool
 from factotum.table.table import Table
@@ -23,6 +24,7 @@ from factotum.table.table import Table
 _FEW_ROWS = 500  # fewer rows than this wait for more, since each batch has a cost for each column
 _MAX_PENDING_BYTES = 6 * 1024 * 1024
 _CELL_BYTES = 16
+_KEPT_BYTES = 48 * 1024 * 1024  # the first batches stay in memory as they are, and only the rest are spooled
 BATCH_ROWS = 2000
 
 
@@ -108,6 +110,9 @@ class Collector:
         self._unroller, self._spool = Unroller(unroll_by, notes_origins=notes_origins), Spool()
         self._whole_names: set[str] = set()
         self._pivot = Pivot(functools.partial(_is_named, self._whole_names), measures_numbers=typed)
+        self._typed = typed
+        self._kept: list[PivotedBatch] = []
+        self._stored_bytes = 0
         self._pending: list[Record] = []
         self._pending_bytes = 0
         self._source_types = SourceTypes()
@@ -133,7 +138,7 @@ class Collector:
 
     def _add_block(self, block: ColumnBlock) -> None:
         """Spool a block as it is, unless its rows must be unrolled."""
-        self._source_types.note_block(block)
+        self._source_types.note_block(block, keeps_arrays=not self._unroll_by)
         self._only_if_named = block.only_if_named
         if self._unroll_by and block.rows:
             self._add_records(block.records())
@@ -142,7 +147,7 @@ class Collector:
         pivoted = self._pivot.pivot_block(block)
         if block.rows:
             self.rows += block.rows
-            self._spool.write(to_frame(pivoted))
+            self._store(pivoted)
 
     def _add_records(self, records: list[Any]) -> None:
         """Unroll records into rows, and spool the rows once there are enough."""
@@ -163,7 +168,28 @@ class Collector:
                 pivoted.versions = Cells.of(list(map(self._version_of, rows)))
             if self._unroller.notes_origins:
                 pivoted.origins = Cells.of([cast("UnrolledRow", row).origin for row in rows])
+            self._store(pivoted)
+
+    def _store(self, pivoted: PivotedBatch) -> None:
+        if self._stored_bytes <= _KEPT_BYTES:
+            self._stored_bytes += pivoted.size()
+        if self._stored_bytes <= _KEPT_BYTES:
+            self._kept.append(pivoted)
+        else:
             self._spool.write(to_frame(pivoted))
+
+    def _stored(self) -> Iterator[PivotedBatch]:
+        return itertools.chain(self._kept, map(from_frame, self._spool.frames()))
+
+    def _measure_floats(self, leaves: list[Column]) -> None:
+        """Count the digits of the floats in each column whose values must decide its type."""
+        untyped = [leaf for leaf in leaves if leaf.field.has_unmeasured_floats and not leaf.field.source_type]
+        for pivoted in self._stored() if untyped and self._typed else ():
+            self._run.deadline.check()
+            for leaf in untyped:
+                node = pivoted.nodes.get(leaf.keys or ())
+                if node and node.own.holds is CellType.NATIVE:
+                    leaf.field.measure(*casts.widest_numbers(node.own.plain()))
 
     def table(self, shape: SinkShape) -> Table:
         """Return all the rows so far as a table, with the columns that one sink asks for."""
@@ -175,16 +201,18 @@ class Collector:
             found = {name: field for name, field in found.items() if name not in unnamed}
         if self._unroll_by and self.rows and not self._unroller.found_array:
             self._run.report.warn(f"No record has an array at '{self._unroll_by}', so nothing was unrolled.")
-        spellings = {key.lower(): key for key in found}
-        first = [name if name in found else spellings.get(name.lower(), name) for name in self._leading]
+        by_lower = {key.lower(): key for key in found}
+        first = [name if name in found else by_lower.get(name.lower(), name) for name in self._leading]
         root = FieldStats(members={name: FieldStats() for name in first} | found)
         leaves, objects = flatten_fields(root)
+        self._measure_floats(leaves)
         columns, objects = choose_columns(self._run.report, leaves, objects, shape, self.rows)
+        spellings = casts.Spellings(shape.decimal_separator, lambda column: self._sent_cells(spellings, column))
         return Table(
             apply_column_types(self._run.report, columns, objects, shape, has_rows=bool(self.rows)),
             objects,
             self.rows,
-            functools.partial(self._batches, shape.decimal_separator),
+            functools.partial(self._batches, spellings),
             is_picked=bool(shape.columns),
             unrolled=self._unroller.keys,
             outermost=self._unroller.outermost,
@@ -202,20 +230,26 @@ class Collector:
         first_row, part = self._part_at(row)
         return f" (data row {row - first_row + 1} of {part.label})" if part.label else ""
 
-    def _batches(self, decimal_separator: str | None, columns: Sequence[Column]) -> Iterator[TableBatch]:
-        """Read the spool back in batches of bounded size."""
+    def _batches(self, spellings: casts.Spellings, columns: Sequence[Column]) -> Iterator[TableBatch]:
+        """Read the rows back in batches of bounded size."""
         # Constants, and fields that only other rows have, make a row wider than it was in the spool.
         row_bytes = sum(_CELL_BYTES + len(exact.as_text(column.constant or "")) for column in columns)
         max_rows, first_row = max(1, BATCH_BYTES // max(1, row_bytes)), 1
-        for frame in self._spool.frames():
-            pivoted, (_, part) = from_frame(frame), self._part_at(first_row)
+        for pivoted in self._stored():
+            part_row, part = self._part_at(first_row)
             for offset in range(0, pivoted.rows, max_rows):
                 self._run.deadline.check()
                 rows = min(max_rows, pivoted.rows - offset)
-                yield TableBatch(pivoted, offset, rows, first_row + offset, part, self._place_of, decimal_separator)
+                yield TableBatch(pivoted, offset, rows, first_row + offset, part, part_row, self._place_of, spellings)
             first_row += pivoted.rows
 
+    def _sent_cells(self, spellings: casts.Spellings, column: Column) -> Iterator[tuple[int, int, Cells]]:
+        """Yield a column's cells as they were sent, after the first row of their part and their own first row."""
+        for batch in self._batches(spellings, [column]):
+            yield batch.part_row, batch.first_row, batch.sent(column).plain()
+
     def close(self) -> None:
+        self._kept.clear()
         self._spool.close()
 
 

@@ -13,7 +13,7 @@ from factotum.core.text import exact
 from factotum.core.text.paths import FieldPath, names_in
 from factotum.table.field_stats import NULL, FieldStats, stats_of_constant
 from factotum.table.shape import ColumnChoice, SinkShape
-from factotum.table.values.types import WIDE_SCALE, DataType
+from factotum.table.values.types import MICROSECONDS, TIMES, WIDE_SCALE, DataType
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,20 @@ class Column:
     @property
     def stored_type(self) -> DataType:
         """The type that the column has in a file with types."""
-        return self.data_type(WIDE_SCALE)
+        data_type = self.declared or self.field.stored_type or self.field.data_type(WIDE_SCALE)
+        if data_type.kind in TIMES and data_type.places is None:
+            return replace(data_type, places=MICROSECONDS)  # Spark reads nothing finer
+        return data_type
+
+    @property
+    def has_no_type(self) -> bool:
+        """Whether nothing says what the column holds: no declaration, no file's schema and no value."""
+        field = self.field
+        return not (self.declared or field.source_type or field.stored_type or field.types - {NULL})
 
     def surely_fits(self, data_type: DataType) -> bool:
         """Say whether every value is known to have a type already, without reading the values."""
-        return not self.twins and self.field.surely_fits(data_type)
+        return not self.twins and data_type.native is None and self.field.surely_fits(data_type)
 
     def lies_under(self, path: FieldPath) -> bool:
         """Say whether the column's field is at a path or inside it."""

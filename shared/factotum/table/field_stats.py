@@ -20,6 +20,8 @@ class FieldStats:
     scale: int = 0
     fits_64_bits: bool = True
     source_type: DataType | None = None  # the type that the field has in its files, if they agree
+    stored_type: DataType | None = None  # the same, down to its Arrow type, which a file with types keeps
+    has_unmeasured_floats: bool = False  # their digits are counted only if the values must decide the type
 
     @property
     def is_leaf(self) -> bool:
@@ -53,7 +55,7 @@ class FieldStats:
             return data_type.length is None
         if data_type.kind is Kind.DECIMAL:
             has_room = self.whole_digits <= data_type.precision - data_type.scale and self.scale <= data_type.scale
-            return has_room and self.kind in ("integer", "decimal")
+            return has_room and self.kind in ("integer", "decimal") and not self.has_unmeasured_floats
         return self.types <= {NULL} or self.data_type() == data_type
 
     def measure(self, values: list[Any], types: set[type]) -> None:

@@ -1,9 +1,23 @@
-"""Maps the app's types to Arrow's."""
+"""Relates Arrow's own types to the app's, and turns their values into what JSON can hold, for a sink that needs text."""
+
+import base64
+import itertools
+import math
+import uuid
+from collections.abc import Callable
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from factotum.table.values.types import TIMES, DataType, Kind
+from factotum.core.codes import Code
+from factotum.core.errors import Failure
+from factotum.core.text import exact
+from factotum.table.values.types import MAX_PRECISION, MICROSECONDS, TIMES, DataType, Kind
 
+_types = pa.types
 _PLAIN_TYPES = {
     Kind.STRING: pa.string(),
     Kind.BOOLEAN: pa.bool_(),
@@ -12,15 +26,130 @@ _PLAIN_TYPES = {
     Kind.DOUBLE: pa.float64(),
     Kind.DATE: pa.date32(),
 }
+_KINDS = {plain: kind for kind, plain in _PLAIN_TYPES.items()} | {pa.uint32(): Kind.INT64}
+_KINDS |= dict.fromkeys([pa.int8(), pa.int16(), pa.uint8(), pa.uint16()], Kind.INT32)
+_KINDS |= dict.fromkeys([pa.float16(), pa.float32()], Kind.DOUBLE)
 _PLACES = {"ms": 3, "us": 6, "ns": 9}
 
 
 def arrow_type(data_type: DataType) -> pa.DataType:
     """Return the Arrow type that holds a type's values."""
+    if data_type.native is not None:
+        return data_type.native
     if data_type.kind is Kind.DECIMAL:
         return pa.decimal128(data_type.precision, data_type.scale)
     if data_type.kind in TIMES:
-        needed = _PLACES["us"] if data_type.places is None else data_type.places
+        needed = MICROSECONDS if data_type.places is None else data_type.places
         unit = next(unit for unit, places in _PLACES.items() if places >= needed)
         return pa.timestamp(unit, "UTC" if data_type.kind is Kind.DATETIMEOFFSET else None)
     return _PLAIN_TYPES[data_type.kind]
+
+
+def type_of(stored: pa.DataType) -> DataType:
+    """Return the type for which `arrow_type` gives an Arrow type. Its kind is text if the app has no nearer kind."""
+    if _types.is_dictionary(stored):
+        return type_of(stored.value_type)
+    if _is_text(stored):
+        return DataType(Kind.STRING)
+    if _types.is_decimal(stored) and 0 <= stored.scale <= stored.precision <= MAX_PRECISION:
+        return DataType(Kind.DECIMAL, precision=stored.precision, scale=stored.scale)
+    if _types.is_timestamp(stored):
+        nearest = DataType(Kind.DATETIMEOFFSET if stored.tz else Kind.DATETIME, places=_PLACES.get(stored.unit, 3))
+        return (
+            nearest
+            if stored.tz in (None, "UTC")
+            else replace(nearest, native=pa.timestamp(arrow_type(nearest).unit, stored.tz))
+        )
+    if _types.is_date(stored):
+        return DataType(Kind.DATE)
+    nearest = DataType(Kind.STRING if isinstance(stored, pa.BaseExtensionType) else _KINDS.get(stored, Kind.STRING))
+    return nearest if arrow_type(nearest) == stored else replace(nearest, native=stored)
+
+
+def plain_values(array: pa.Array) -> "pa.Array | list[Any]":
+    """Convert an array to an array of text, booleans or 64-bit integers, or else to a list of JSON's values."""
+    for matches, convert in _CONVERSIONS:
+        if matches(array.type):
+            return convert(array)
+    raise Failure(Code.UNREADABLE_FILE, f"A column has the type {array.type}, which has no text. Write it as text.")
+
+
+def to_list(array: "pa.Array | list[Any]") -> list[Any]:
+    """Return the values of an array as JSON would hold them."""
+    values = array if isinstance(array, list) else plain_values(array)
+    return values if isinstance(values, list) else list(values.to_pylist())
+
+
+def _per_value(convert: Callable[[Any], Any]) -> Callable[[pa.Array], list[Any]]:
+    """Make a conversion of arrays from a conversion of single values. Nulls stay null."""
+    return lambda array: [None if value is None else convert(value) for value in array.to_pylist()]
+
+
+def _exact_float(text: str) -> Decimal | str | None:
+    """Convert a float's shortest text to a decimal. As in an API's JSON, NaN is null and infinity is text."""
+    if math.isfinite(number := float(text)):
+        return Decimal(text)
+    return None if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
+
+
+def iso_texts(array: pa.Array) -> pa.Array:
+    """Convert dates or times to ISO 8601 text, with no trailing zeros in the fraction of a second."""
+    stored = array.type
+    has_zone = _types.is_timestamp(stored) and stored.tz is not None
+    texts = (array.cast(pa.timestamp(stored.unit)) if has_zone else array).cast(pa.string())
+    if not _types.is_time(stored) and pc.match_substring_regex(texts, r"^\d{4}-").false_count:
+        raise Failure(Code.UNREADABLE_FILE, "A date in a Parquet file is outside the years 1 to 9999. Correct it.")
+    if not _types.is_date(stored):
+        texts = pc.replace_substring(texts, " ", "T")
+    if getattr(stored, "unit", "s") != "s":  # every value then has a point
+        texts = pc.ascii_rtrim(pc.ascii_rtrim(texts, "0"), ".")
+    return pc.binary_join_element_wise(texts, "+00:00", "") if has_zone else texts
+
+
+def _convert_structs(array: pa.Array) -> list[Any]:
+    names = array.type.names
+    rows = zip(array.is_valid().to_pylist(), *map(to_list, array.flatten()), strict=True)
+    return [dict(zip(names, row, strict=True)) if is_valid else None for is_valid, *row in rows]
+
+
+def _convert_lists(array: pa.Array) -> list[Any]:
+    elements = iter(to_list(array.flatten()))
+    lengths = pc.list_value_length(array).to_pylist()
+    return [None if length is None else list(itertools.islice(elements, length)) for length in lengths]
+
+
+def _convert_maps(array: pa.Array) -> list[Any]:
+    """Convert maps to dicts whose keys are text."""
+    pair = pa.struct([("key", array.type.key_type), ("value", array.type.item_type)])
+    rows = _convert_lists(array.cast(pa.list_(pair)))
+    return [None if row is None else {exact.as_text(entry["key"]): entry["value"] for entry in row} for row in rows]
+
+
+def _convert_extension(array: pa.Array) -> "pa.Array | list[Any]":
+    """Convert UUIDs to text, and any other extension type as the type that stores it."""
+    if array.type.extension_name == "arrow.uuid":
+        return _per_value(lambda data: str(uuid.UUID(bytes=data)))(array.storage)
+    return plain_values(array.storage)
+
+
+def _is_any_of(*tests: Callable[[pa.DataType], bool]) -> Callable[[pa.DataType], bool]:
+    return lambda stored: any(test(stored) for test in tests)
+
+
+_is_text = _is_any_of(_types.is_string, _types.is_large_string, _types.is_string_view, _types.is_null)
+_is_binary = _is_any_of(_types.is_binary, _types.is_large_binary, _types.is_binary_view, _types.is_fixed_size_binary)
+_CONVERSIONS: list[tuple[Callable[[pa.DataType], bool], Callable[[pa.Array], Any]]] = [
+    (_is_text, lambda array: array.cast(pa.string())),
+    (_types.is_boolean, lambda array: array),
+    (_is_any_of(_types.is_uint64, _types.is_decimal), lambda array: array.to_pylist()),
+    (_types.is_integer, lambda array: array.cast(pa.int64())),
+    (_types.is_floating, lambda array: _per_value(_exact_float)(array.cast(pa.string()))),
+    (_is_any_of(_types.is_date, _types.is_time, _types.is_timestamp), iso_texts),
+    (_types.is_duration, lambda array: _per_value(lambda count: f"{count} {array.type.unit}")(array.cast(pa.int64()))),
+    (_is_binary, _per_value(lambda data: base64.b64encode(data).decode())),
+    (_types.is_struct, _convert_structs),
+    (_types.is_map, _convert_maps),
+    (_is_any_of(_types.is_list, _types.is_large_list, _types.is_fixed_size_list), _convert_lists),
+    (_types.is_dictionary, lambda array: plain_values(array.dictionary_decode())),
+    (lambda stored: isinstance(stored, pa.BaseExtensionType), _convert_extension),
+]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from itertools import chain
 from typing import Any
 
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.core.text.paths import FieldPath
+from factotum.table import native
 from factotum.table.block import ColumnBlock
 from factotum.table.cells import BatchTooLarge, ByteBudget, Cells, CellType, to_ipc
 from factotum.table.field_stats import NULL, FieldStats
@@ -34,11 +36,7 @@ class _NullObject(dict[str, Any]):
 
 _ABSENT, _NULL_OBJECT = _Absent(), _NullObject()
 _NO_MEMBERS: Record = {}
-_CELL_TYPES = {
-    pa.string(): (CellType.TEXT, str),
-    pa.bool_(): (CellType.BOOLEANS, bool),
-    pa.int64(): (CellType.INTEGERS, int),
-}
+_MIN_ARRAY_BYTES = 500  # the memory that even a short array takes
 
 
 @dataclass(frozen=True)
@@ -58,6 +56,12 @@ class PivotedBatch:
     nodes: dict[FieldPath, PivotedField] = field(default_factory=dict)
     versions: Cells | None = None  # of two rows with the same keys, the higher is newer
     origins: Cells | None = None  # for each unrolled row, a digest of its siblings
+
+    def size(self) -> int:
+        """Return about how many bytes of memory the batch keeps alive."""
+        cells = [some for node in self.nodes.values() for some in (node.own, node.whole)]
+        arrays = (some.array for some in (*cells, self.versions, self.origins) if some)
+        return sum(array.get_total_buffer_size() + _MIN_ARRAY_BYTES for array in arrays)
 
 
 class Pivot:
@@ -87,14 +91,32 @@ class Pivot:
         """Turn a block into a batch, without copying the block's arrays."""
         pivoted = PivotedBatch(block.rows)
         self._make_fields(self.root, list(block.columns))
-        if not block.rows:
-            return pivoted
         for name, values in block.columns.items():
-            if isinstance(values, list):
+            if not isinstance(values, list):
+                self._add_array(pivoted, (name,), self.root.members[name], values)
+            elif values:
                 self._add_field(pivoted, (name,), self.root.members[name], values, ByteBudget())
-            else:
-                pivoted.nodes[name,] = PivotedField(_cells_of_array(self.root.members[name], values))
         return pivoted
+
+    def _add_array(self, pivoted: PivotedBatch, keys: FieldPath, member: FieldStats, array: pa.Array) -> None:
+        """Add an array to a batch as it is. A struct or a map is an object, so its members are added too."""
+        cells = Cells.of_array(array)
+        if array.null_count:
+            member.types.add(NULL)
+        if pa.types.is_struct(array.type):
+            member.types.add(dict)
+            self._make_fields(member, array.type.names)
+            pivoted.nodes[keys] = PivotedField(Cells.nulls(len(array), None), array.is_valid(), cells)
+            for name, values in zip(array.type.names, array.flatten(), strict=True):
+                self._add_array(pivoted, (*keys, name), member.members[name], values)
+        elif cells.are_all_null:
+            pivoted.nodes[keys] = PivotedField(Cells.nulls(len(array), None))
+        elif pa.types.is_map(array.type):
+            self._add_field(pivoted, keys, member, native.to_list(array), ByteBudget())
+            pivoted.nodes[keys] = replace(pivoted.nodes[keys], whole=cells)
+        else:
+            _note_array(member, array)
+            pivoted.nodes[keys] = PivotedField(cells)
 
     def _add_members(
         self, pivoted: PivotedBatch, keys: FieldPath, parent: FieldStats, objects: list[Record], budget: ByteBudget
@@ -138,16 +160,20 @@ class Pivot:
         self._add_members(pivoted, keys, member, objects, budget)
 
 
-def _cells_of_array(member: FieldStats, array: pa.Array) -> Cells:
-    """Wrap an array as cells, and add its values to a field's statistics."""
-    holds, python_type = _CELL_TYPES[array.type]
-    if array.null_count:
-        member.types.add(NULL)
-    if array.null_count < len(array):
-        member.types.add(python_type)
-        if holds is CellType.INTEGERS:
-            member.measure(list(pc.min_max(array).as_py().values()), {int})
-    return Cells(holds, array)
+def _note_array(member: FieldStats, array: pa.Array) -> None:
+    """Add an array that has some values to a field's statistics, without converting every value."""
+    if pa.types.is_floating(array.type):
+        member.has_unmeasured_floats = True
+        member.types |= {Decimal, str} if pc.is_inf(array.cast(pa.float64())).true_count else {Decimal}
+        return
+    if pa.types.is_integer(array.type) or pa.types.is_decimal(array.type):
+        samples = list(pc.min_max(array).as_py().values())
+    elif pa.types.is_temporal(array.type) or array.type == pa.string():
+        samples = [""]
+    else:
+        samples = native.to_list(array.slice(pc.index(array.is_valid(), True).as_py(), 1))
+    member.types.add(type(samples[0]))
+    member.measure(samples, {type(samples[0])})
 
 
 def _transpose(objects: list[Record]) -> tuple[list[str], Iterator[list[Any]]]:

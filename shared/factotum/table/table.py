@@ -12,7 +12,7 @@ Arrow is imported on first use, since a sink that streams records does not need 
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from factotum.core.text.paths import FieldPath
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from factotum.table.batch import TableBatch
+    from factotum.table.casts import Misfit
+    from factotum.table.cells import Cells
 
 
 class TargetColumn(NamedTuple):
@@ -62,22 +64,51 @@ class Table:
         """Yield the rows in batches of bounded size. A column is converted only when a batch is asked for it."""
         return self.read(self.columns)
 
+    def with_native_objects(self) -> "Table":
+        """Return the table with each struct or map of a Parquet source as one column, as it was in the source.
+
+        An object stays flattened if one of its members has a declared type, or if another column has its name.
+        """
+        names = {column.name.casefold() for column in self.columns}
+        declared = {column.keys[:1] for column in self.columns if column.declared and column.keys}
+        native = (column for column in self.objects if column.field.stored_type and column.name.casefold() not in names)
+        whole = {column.keys: column for column in native if column.keys not in declared}
+        columns = (whole.get((column.keys or ())[:1], column) for column in self.columns)
+        return replace(self, columns=list({column.name: column for column in columns}.values()), objects=[])
+
+    def find_misfit(self, column: Column, current: DataType, room_for_places: int) -> "Misfit | None":
+        """Return the first value of a column that does not fit a type that earlier values chose, or else None."""
+        from factotum.table import casts
+        from factotum.table.cells import CellType
+
+        if column.surely_fits(current) and not column.declared:
+            return None
+
+        def read() -> "Iterator[tuple[int, Cells]]":
+            for batch in self.read([column]):
+                sent = batch.sent(column)
+                is_native = sent.holds is CellType.NATIVE and not column.declared
+                if not is_native or casts.cast_typed(sent, current) is None:
+                    yield batch.first_row, batch.cells(column)
+
+        return casts.find_misfit(read, current, room_for_places)
+
     def schema(self) -> "pa.Schema":
         """Return the name of each column, and the Arrow type that it has in Parquet."""
         import pyarrow as pa
 
         from factotum.table.native import arrow_type
 
-        return pa.schema([(column.name, arrow_type(column.stored_type)) for column in self.columns])
+        return pa.schema(
+            [(column.name, arrow_type(column.stored_type)) for column in self.with_native_objects().columns]
+        )
 
     def reader(self) -> "pa.RecordBatchReader":
         """Return the rows with the types of `schema`."""
         import pyarrow as pa
 
-        schema = self.schema()
-        return pa.RecordBatchReader.from_batches(
-            schema, (batch.typed(self.columns, schema) for batch in self.batches())
-        )
+        schema, columns = self.schema(), self.with_native_objects().columns
+        return pa.RecordBatchReader.from_batches(schema, (batch.typed(columns, schema) for batch in self.batches()))
 
     def text_reader(self) -> "pa.RecordBatchReader":
         """Return the rows with every value as text: numbers with the digits that were sent, and dates in ISO 8601."""

@@ -380,3 +380,21 @@ def test_any_days_read_back_as_one_dataset_or_the_run_is_red(direct, feed, lake,
 
     check()
     assert set(outcomes) == {"green", "SeriesDiffers"} and outcomes.count("green") > len(outcomes) / 2
+
+
+def test_a_column_joins_with_its_first_value_and_takes_that_value_s_type(days, tmp_path):
+    assert types_in(days.ok(1, [{"id": 1, "n": None}])) == [("id", "int64")]
+    assert "columnTypes" in days.reply["warnings"][0]
+    days.ok(2, [{"id": 2, "n": 9}, {"id": 3, "n": 10}])
+    assert types_in(days.ok(3, [{"id": 4, "n": None}])) == [("id", "int64"), ("n", "int64")]
+    files = days.download(tmp_path)
+    assert duckdb.connect().execute("SELECT max(n) FROM read_parquet(?, union_by_name = true)", [files]).fetchone() == (
+        10,
+    )
+    assert pyarrow.dataset.dataset(files, pq.read_schema(files[-1])).to_table()["n"].to_pylist() == [None, 9, 10, None]
+    assert pyarrow.dataset.dataset(files).to_table().num_rows == 4
+
+
+def test_a_null_column_that_an_earlier_file_has_as_text_stays_text(days, lake):
+    lake.client.upload_blob(days.name(1), as_parquet(pa.table({"id": [1], "n": pa.nulls(1, pa.string())})))
+    assert parquet(days.ok(2, [{"id": 2, "n": 9}])).to_pylist() == [{"id": 2, "n": "9"}]

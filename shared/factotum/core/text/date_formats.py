@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Self
 
 MONTHS = ("january", "february", "march", "april", "may", "june", "july", "august", "september", "october", "november", "december")  # fmt: skip
-_MONTH_NUMBERS = {name[:length]: number for number, name in enumerate(MONTHS, 1) for length in (3, None)}
+MONTH_NUMBERS = {name[:length]: number for number, name in enumerate(MONTHS, 1) for length in (3, None)}
 # Text in quotes, an escaped character, an optional fraction, a run of one letter, or any other character.
 TOKEN = re.compile(r"""'[^']*'|"[^"]*"|\\.|\.F+|([A-Za-z])\1*|.""", re.DOTALL)
 _ZONE = r"(?P<zone>Z|[+-]\d\d(?::?\d\d)?)"
@@ -24,7 +24,7 @@ _PATTERNS = {
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EPOCH_PLACES = {"epoch": 0, "epochms": 3}
 _EPOCH_NUMBER = re.compile(r"-?\d{1,15}(\.\d{1,9})?")
-_LAST_YEAR_OF_TWO_DIGITS = 2049  # as in .NET
+LAST_YEAR_OF_TWO_DIGITS = 2049  # as in .NET
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class DateFormat:
     """A format that converts matching text to ISO 8601."""
 
     text: str
-    _pattern: re.Pattern[str] | None  # None for Unix time
+    pattern: re.Pattern[str] | None  # None for Unix time
 
     @classmethod
     def of(cls, text: str) -> Self:
@@ -52,12 +52,12 @@ class DateFormat:
 
     def to_iso(self, text: str) -> str:
         """Convert text to ISO 8601, or raise ValueError. The result may still name a day that does not exist."""
-        if self._pattern is None:
+        if self.pattern is None:
             return self._from_unix_time(text)
-        if not (match := self._pattern.fullmatch(text)):
+        if not (match := self.pattern.fullmatch(text)):
             raise ValueError(text)
         parts = {name: value for name, value in match.groupdict().items() if value}
-        month = _MONTH_NUMBERS.get(parts["month"].lower()) or int(parts["month"])
+        month = MONTH_NUMBERS.get(parts["month"].lower()) or int(parts["month"])
         day = f"{_read_year(parts['year']):04}-{month:02}-{parts['day']:0>2}"
         time = f"{_read_hour(parts):02}:{parts.get('minute', ''):0>2}:{parts.get('second', ''):0>2}"
         return f"{day}T{time}.{parts.get('fraction', '0')}{parts.get('zone', '').upper()}"
@@ -98,7 +98,7 @@ def _read_year(digits: str) -> int:
     if len(digits) > 2:
         return int(digits)
     year = 2000 + int(digits)
-    return year if year <= _LAST_YEAR_OF_TWO_DIGITS else year - 100
+    return year if year <= LAST_YEAR_OF_TWO_DIGITS else year - 100
 
 
 def _read_hour(parts: dict[str, str]) -> int:

@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import IO, Any, NamedTuple, cast
 
 import orjson
+import pyarrow as pa
 
 from factotum.clients.storage.blob_reader import open_blob
 from factotum.clients.storage.container import Container
@@ -24,11 +25,10 @@ from factotum.core.listing.items import Item
 from factotum.core.run import Run
 from factotum.sinks.blob.destination import BlobDestination
 from factotum.sinks.file_target import FileTarget
-from factotum.table.columns import Column
+from factotum.table.columns import Column, join_names
 from factotum.table.field_stats import FieldStats
 from factotum.table.table import Table
-from factotum.table.values.types import TIMES, WIDE_SCALE, DataType
-from factotum.table.widening import find_misfit
+from factotum.table.values.types import TIMES, WIDE_SCALE, DataType, Kind
 
 _SERIES, _COLUMNS, _SPELLING, _PICKED = "factotum_series", "factotum_columns", "factotum_spelling", "factotum_picked"
 _PARTIAL_FILES_READ = 10
@@ -56,7 +56,8 @@ class SeriesFiles:
     def __init__(
         self, run: Run, container: Container, target: FileTarget, destination: BlobDestination, source: str
     ) -> None:
-        self._run, self._container, self._target, self._destination = run, container, target, destination
+        self.run, self._container, self._target, self._destination = run, container, target, destination
+        self.is_series = bool(destination.placeholders)
         self._own_path = destination.resolve(run)
         self._name_by_full_path = f"{short_hash(source, 16)}-"
         self._name = self._name_by_full_path + (short_hash(destination.path, 16) if destination.placeholders else "")
@@ -96,7 +97,7 @@ class SeriesFiles:
 
     def _files(self) -> list[Item]:
         prefix, pattern = self._destination.paths()
-        pages = Lister(self._run, self._container, detailed=self._may_be_shared).pages(prefix)
+        pages = Lister(self.run, self._container, detailed=self._may_be_shared).pages(prefix)
         matching = (blob for page in pages for blob in page.blobs if blob.size and pattern.fullmatch(blob.path))
         ours = ("", self._name, self._name_by_full_path)
         return [file for file in matching if not self._may_be_shared or _metadata_value(file, _SERIES) in ours]
@@ -105,7 +106,7 @@ class SeriesFiles:
         """Return the file with its metadata, which is fetched if the listing left it out."""
         if file.extra is not None:
             return file
-        blob = self._container.properties(self._run, file.path)
+        blob = self._container.properties(self.run, file.path)
         return file.with_extra({"metadata": blob.metadata if blob else {}})
 
     def _newest_of(self, files: list[Item], current_names: set[str]) -> FileSchema | None:
@@ -153,7 +154,7 @@ class SeriesFiles:
             return FileSchema(file.path, list(map(StoredColumn, names)))
         version = (file.path, f"{file.modified} {file.size}")
         if version not in self._known:
-            content = open_blob(self._run, self._container, file.path, file.size or 0)
+            content = open_blob(self.run, self._container, file.path, file.size or 0)
             if self._target.gzipped:
                 content = cast("IO[bytes]", gzip.GzipFile(fileobj=content))
             file_format = cast("type[HasColumns]", self._target.file_format)
@@ -198,13 +199,30 @@ class Series:
         self._names, self._is_picked = {column.name.casefold() for column in table.columns}, table.is_picked
         self._followed, own = self._files.newest(self._names)
         follows_own = own and (self._followed is None or own.extends(self._followed))
-        if earlier := own if follows_own else self._followed:
+        earlier = own if follows_own else self._followed
+        if self._typed_format:
+            table = _flattened(table, earlier) if self._files.is_series else table.with_native_objects()
+        if earlier:
             table = table if table.is_picked else replace(table, columns=_named_as_before(table.columns, earlier))
             table = replace(table, columns=self._typed(table, earlier))
             table = table if table.is_picked else replace(table, columns=_ordered(table, earlier.columns))
+        if self._typed_format and self._files.is_series:
+            table = self._without_untyped(table)
         stored = [StoredColumn(column.name, self._stored_type(column)) for column in table.columns]
         self._written = FileSchema("", stored)
         return table
+
+    def _without_untyped(self, table: Table) -> Table:
+        """Leave out the columns that have had no value yet, since a type that was guessed now would stay for good."""
+        typed = [column for column in table.columns if not column.has_no_type]
+        if len(typed) == len(table.columns) or (table.rows and not typed):  # rows need at least one column
+            return table
+        names = join_names([column.name for column in table.columns if column.has_no_type])
+        self._files.run.report.warn(
+            f"These columns have had no value yet, and will join the series with their first value: {names}. "
+            "To have them from the start, give their types in columnTypes."
+        )
+        return replace(table, columns=typed)
 
     def metadata(self) -> dict[str, str]:
         """Return the blob metadata for the new file."""
@@ -236,7 +254,7 @@ class Series:
         return None if agrees else newest
 
     def _stored_type(self, column: Column) -> DataType | None:
-        return self._typed_format.stored_type(column.data_type(WIDE_SCALE)) if self._typed_format else None
+        return self._typed_format.stored_type(column.stored_type) if self._typed_format else None
 
     def _typed(self, table: Table, earlier: FileSchema) -> list[Column]:
         """Return the table's columns with their earlier types. Raise if a value does not fit its earlier type."""
@@ -264,17 +282,34 @@ class Series:
             if self._stored_type(_with_type(column, stored)) == stored:
                 return None
             return f"{column.name} is {stored.name} there, not {column.declared.name}", column.declared
-        if found := find_misfit(table, column, stored, WIDE_SCALE):
+        if self._stored_type(column) != stored and (found := table.find_misfit(column, stored, WIDE_SCALE)):
             place = f"row {found.row}{table.place_of(found.row)}"
             return f"in {place} the value for {column.name} ({stored.name}) {found.problem}", found.wider
         return None
+
+
+def _flattened(table: Table, earlier: FileSchema | None) -> Table:
+    """Keep the objects of a Parquet source flattened, so that a member that comes later is only a new column."""
+    nested = {name.casefold() for name, stored in (earlier.columns if earlier else ()) if stored and stored.native}
+    if earlier and (names := [column.name for column in table.objects if column.name.casefold() in nested]):
+        message = f"{earlier.path} has {join_names(names)} in one column, but the app flattens objects. Use a new path."
+        raise Failure(Code.SERIES_DIFFERS, message)
+
+    def flat(column: Column) -> Column:
+        stored = column.field.stored_type
+        is_map = stored and isinstance(stored.native, pa.MapType) and not table.is_picked
+        return replace(column, field=replace(column.field, stored_type=None)) if is_map else column
+
+    return replace(table, columns=list(map(flat, table.columns)), objects=[])
 
 
 def _with_type(column: Column, stored: DataType) -> Column:
     if column.declared is None:
         return replace(column, declared=stored)
     if column.declared.kind in TIMES and column.declared.places is None:
-        return replace(column, declared=replace(column.declared, places=stored.places))
+        column = replace(column, declared=replace(column.declared, places=stored.places))
+    if column.declared and (column.declared.kind, column.declared.places) == (Kind.DATETIMEOFFSET, stored.places):
+        return replace(column, declared=replace(column.declared, native=stored.native))  # the name of its zone
     return column
 
 

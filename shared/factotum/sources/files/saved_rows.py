@@ -1,23 +1,17 @@
 """Saves the rows of each file that a job has read, so that a later worker need not read that version again."""
 
-import dataclasses
-import io
 import pickle
 from collections.abc import Iterable, Iterator
-from decimal import Decimal
 from typing import Any, NamedTuple
 
 import orjson
-import pyarrow as pa
 
 from factotum.core.journal import Journal
 from factotum.core.report import RunReport
 from factotum.core.run import Run
 from factotum.core.text.exact import Json
 from factotum.sources.files.folders import SourceFile
-from factotum.table.block import ColumnBlock
-from factotum.table.cells import to_ipc
-from factotum.table.values.types import DataType, Kind
+from factotum.table.block import ColumnBlock, load_plain
 
 
 class FileRows(NamedTuple):
@@ -75,28 +69,9 @@ def _serialize(rows: FileRows) -> bytes:
     records, *details = rows
     if not isinstance(records, ColumnBlock):
         return pickle.dumps([None, list(records), *details])
-    arrays = {name: bytes(to_ipc([value])) for name, value in records.columns.items() if not isinstance(value, list)}
-    types = {name: dataclasses.asdict(value) | {"kind": value.kind.name} for name, value in records.types.items()}
-    return pickle.dumps([(records.rows, types, records.has_locale_text), records.columns | arrays, *details])
-
-
-class _PlainUnpickler(pickle.Unpickler):
-    """An unpickler that builds only plain values and decimals, and so cannot run code."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) != ("decimal", "Decimal"):
-            raise pickle.UnpicklingError(f"{module}.{name} is not a plain value")
-        return Decimal
+    return pickle.dumps([*records.to_plain(), *details])
 
 
 def _deserialize(data: bytes) -> FileRows:
-    block_info, values, *details = _PlainUnpickler(io.BytesIO(data)).load()
-    if block_info is None:
-        return FileRows(values, *details)
-    count, types, has_locale_text = block_info
-    columns = {
-        name: value if isinstance(value, list) else pa.ipc.open_stream(value).read_next_batch().column(0)
-        for name, value in values.items()
-    }
-    source_types = {name: DataType(**value | {"kind": Kind[value["kind"]]}) for name, value in types.items()}
-    return FileRows(ColumnBlock(count, columns, source_types, has_locale_text), *details)
+    description, values, *details = load_plain(data)
+    return FileRows(values if description is None else ColumnBlock.from_plain(description, values), *details)

@@ -22,6 +22,9 @@ _ISO_8601 = re.compile(
     r"""(?x) (\d{4}-\d\d-\d\d | \d{8})
     ([Tt\ ] \d\d (:?\d\d (:?\d\d ([.,](?P<fraction>\d+))? )? )? \ ?(Z | [+-]\d\d (:?\d\d){0,2})? )?"""
 )
+_GROUP_MARKS = " \u00a0\u202f\u2009'\u2019"  # spaces and apostrophes
+# A sign in front, a minus behind, or an accountant's brackets.
+_SIGNED = re.compile(r"\((?P<bracketed>.+)\)|(?P<trailed>.+)-|(?P<sign>[-+\u2212]?)(?P<bare>.+)", re.DOTALL)
 _TIME_OF_DAY = re.compile(r"\d\d:\d\d:\d\d")
 _FLAGS = {"true": True, "false": False}
 _OTHER_FLAGS = {"1": True, "yes": True, "y": True, "0": False, "no": False, "n": False}
@@ -111,6 +114,32 @@ def number(value: Any) -> Decimal:
     if isinstance(value, int | Decimal) or (isinstance(value, str) and _PLAIN_NUMBER.fullmatch(value.strip())):
         return Decimal(value)
     raise ValueError("is not a plain number, or has leading zeros that would be lost")
+
+
+def _number_pattern(point: str, comma: str) -> re.Pattern[str]:
+    """Compile the pattern of a number with this decimal separator and this thousands separator."""
+    # India groups digits in twos.
+    grouped = rf"[1-9]\d{{0,2}}(?P<mark>[{comma}{_GROUP_MARKS}])(\d{{2,3}}(?P=mark))*\d{{3}}"
+    fraction, exponent = rf"[{point}](?P<fraction>\d+)", r"(?P<exponent>[eE][+-]\d{1,3})"
+    return re.compile(rf"(?=[{point}]?\d)(?P<whole>{grouped}|\d*)({fraction})?{exponent}?", re.ASCII)
+
+
+_NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+
+
+def number_readings(value: Any) -> dict[str, str]:
+    """Return the plain number that a text stands for, under each decimal separator that the text could have."""
+    if not isinstance(value, str) or not (signed := _SIGNED.fullmatch(value.strip())):
+        return {}
+    sign = "" if signed["sign"] in ("", "+") else "-"
+    digits = signed["bracketed"] or signed["trailed"] or signed["bare"]
+    found = {}
+    for separator, pattern in _NUMBERS.items():
+        if number := pattern.fullmatch(digits):
+            whole = number["whole"].replace(number["mark"] or " ", "").lstrip("0") or "0"
+            fraction = f".{number['fraction']}" if number["fraction"] else ""
+            found[separator] = f"{sign}{whole}{fraction}{number['exponent'] or ''}"
+    return found
 
 
 def integer(bits: int) -> Converter:

@@ -2,7 +2,8 @@
 
 import enum
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 MAX_PRECISION = 38  # of Parquet's decimal128 and of SQL Server
 MAX_PLACES = 9  # of a second
@@ -41,10 +42,15 @@ class DataType:
     scale: int = 0
     places: int | None = None  # of a second, if they are limited
     format: str | None = None  # how the source writes a date, if not in ISO 8601
+    native: Any = field(
+        default=None, repr=False
+    )  # a file's own Arrow type, such as a list, if the rest does not say it
 
     @property
     def name(self) -> str:
-        """The type's name, as `columnTypes` takes it."""
+        """The type's name, as `columnTypes` takes it, or else Arrow's name for it."""
+        if self.native is not None and self.kind not in TIMES:
+            return str(self.native)
         name = self.kind.name.lower()
         if self.kind is Kind.DECIMAL:
             return f"{name}({self.precision},{self.scale})"

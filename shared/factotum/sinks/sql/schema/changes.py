@@ -22,7 +22,6 @@ from factotum.sinks.sql.settings import SqlTableSettings
 from factotum.table.columns import Column
 from factotum.table.table import Table
 from factotum.table.values.types import EXACT_NUMBERS, INTEGERS, DataType, Kind, parse_type
-from factotum.table.widening import find_misfit
 
 _ENTRY = "created"
 _ROOM_FOR_PLACES = 10
@@ -98,7 +97,7 @@ class SchemaChanges:
         if column.name not in self._own_columns:
             return
         current, _ = self._own_columns[column.name]
-        if not (found := find_misfit(data, source, current, _ROOM_FOR_PLACES)):
+        if not (found := data.find_misfit(source, current, _ROOM_FOR_PLACES)):
             return
         wider = source.declared or found.wider
         if _loses_nothing(current, wider):

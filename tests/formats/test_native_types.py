@@ -1,0 +1,127 @@
+"""A Parquet source keeps its own Arrow types, and is read in blocks whose decoded size is bounded."""
+
+import io
+import pickle
+import uuid
+from datetime import date, time, timedelta
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from factotum.contracts.reader import ReadContext, ReadOptions
+from factotum.core.run import Run
+from factotum.formats.readers import parquet as reader
+from factotum.table import collect
+from factotum.table.block import ColumnBlock
+from tests.formats.calls import NoDetector, convert
+from tests.table_support import parquet
+
+REQUIRED = pa.struct([pa.field("n", pa.int8(), nullable=False)])
+NATIVE = {
+    "double": pa.array([float("nan"), float("-inf"), None]),
+    "single": pa.array([0.1, 1e30, None], pa.float32()),
+    "half": pa.array([0.5, 2, None], pa.float32()).cast(pa.float16()),
+    "small": pa.array([-1, 1, None], pa.int8()),
+    "big": pa.array([2**64 - 1, 0, None], pa.uint64()),
+    "wide": pa.array([Decimal("1.10"), 10**45, None], pa.decimal256(50, 2)),
+    "bytes": pa.array([b"\xff", b"", None]),
+    "fixed": pa.array([b"ab", b"cd", None], pa.binary(2)),
+    "guid": pa.array([uuid.UUID(int=1).bytes, None, None], pa.uuid()),
+    "json": pa.array(['{"a": 1}', "2", None], pa.json_()),
+    "clock": pa.array([time(9, 30), time(0, 0, 0, 10), None]),
+    "span": pa.array([timedelta(1), timedelta(), None]),
+    "paris": pa.array([1, 1000, None], pa.timestamp("ms", "Europe/Paris")),
+    "list": pa.array([[1.5, None], [], None]),
+    "pair": pa.array([[1, 2], [3, 4], [5, 6]], pa.list_(pa.int32(), 2)),
+    "struct": pa.array([{"day": date(2026, 1, 31), "in": {"x": 0.25}}, {"day": None, "in": None}, None]),
+    "required": pa.array([{"n": 1}, {"n": 2}, None], REQUIRED),
+    "map": pa.array([[("k", 1)], [], None], pa.map_(pa.string(), pa.int32())),
+    "nothing": pa.array([None] * 3, pa.list_(pa.binary())),
+}
+
+
+def file_of(columns, **options):
+    pq.write_table(pa.table(columns), file := io.BytesIO(), **options)
+    return file.getvalue()
+
+
+def blocks_of(data, is_wanted=lambda _: True):
+    context = ReadContext(Run(), ReadOptions(), NoDetector(), is_wanted=is_wanted)
+    return (chunk.content for chunk in reader.read(context, io.BytesIO(data)))
+
+
+@pytest.mark.parametrize("kept_bytes", [0, 10**6])
+def test_parquet_to_parquet_keeps_every_type_and_value(monkeypatch, kept_bytes):
+    monkeypatch.setattr(collect, "_KEPT_BYTES", kept_bytes)
+    source = file_of(NATIVE)
+    written, expected = parquet(convert({"a.parquet": source}, "out.parquet")), parquet(source)
+    assert written.schema == expected.schema
+    assert repr(written.to_pylist()) == repr(expected.to_pylist())  # NaN does not equal itself
+
+
+def test_a_file_that_lacks_native_columns_gives_nulls():
+    files = {"a.parquet": file_of(NATIVE), "b.parquet": file_of({"small": NATIVE["small"][2:]})}
+    written = parquet(convert(files, "out.parquet"))
+    assert written.schema == parquet(files["a.parquet"]).schema
+    assert written.to_pylist()[-1] == dict.fromkeys(NATIVE)
+
+
+def test_native_values_become_text_for_a_text_sink():
+    header, first, *_ = convert({"a.parquet": file_of(NATIVE)}, "out.csv").decode().splitlines()
+    assert header.endswith("list,pair,struct_day,struct_in_x,required_n,map_k,nothing")
+    assert first == (
+        f',0.1,0.5,-1,{2**64 - 1},1.10,/w==,YWI=,{uuid.UUID(int=1)},"{{""a"": 1}}",09:30:00,86400000000 us,'
+        '1970-01-01T00:00:00.001+00:00,"[1.5,null]","[1,2]",2026-01-31,0.25,1,1,'
+    )
+
+
+def test_a_declared_member_keeps_its_struct_flattened():
+    written = convert({"a.parquet": file_of({"s": NATIVE["struct"]})}, "out.parquet", columnTypes={"s.day": "date"})
+    assert parquet(written).to_pylist()[0] == {"s_day": date(2026, 1, 31), "s_in_x": Decimal("0.25")}
+
+
+@pytest.mark.parametrize(
+    ("number", "stored"), [(0.5, pa.decimal128(38, 18)), (-1e-20, pa.decimal128(38, 20)), (1e40, pa.string())]
+)
+def test_values_decide_the_type_of_floats_beside_integers(number, stored):
+    files = {"a.parquet": file_of({"v": [12.25, number]}), "b.parquet": file_of({"v": [7]})}
+    written = parquet(convert(files, "out.parquet"))["v"]
+    assert written.type == stored
+    assert list(map(Decimal, written.to_pylist())) == [Decimal("12.25"), Decimal(repr(number)), 7]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", ["flat", "late", "nested", "delta"])
+def test_repeated_texts_come_in_small_blocks(shape):
+    texts = pa.array([letter * 50_000 for letter in "abcde"]).take([n // 200 for n in range(1000)])
+    column = {
+        "late": pa.concat_arrays([pa.nulls(3000, pa.string()), texts]),
+        "nested": pa.ListArray.from_arrays(range(1001), texts),
+    }
+    options = {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"} if shape == "delta" else {}
+    data, rows = file_of({"v": column.get(shape, texts)}, **options), 0
+    for block in blocks_of(data):
+        assert block.columns["v"].get_total_buffer_size() < 9_000_000
+        rows += block.rows
+    assert rows == len(column.get(shape, texts))
+
+
+def test_only_the_wanted_columns_are_decoded():
+    data = file_of({"a": ["unread"], "s": [{"x": 1, "y": 2}], "s.x": [3]}, compression="none", write_page_checksum=True)
+    names, rows = blocks_of(data.replace(b"unread", b"broken"), lambda name: name == "s")
+    assert list(names.columns) == ["a", "s", "s.x"]
+    assert rows.records() == [{"s": {"x": 1, "y": 2}}]
+    assert [block.rows for block in blocks_of(data, lambda _: False)] == [0, 1]
+
+
+def test_a_block_survives_as_bytes_and_gives_rows_by_position():
+    _, block = blocks_of(file_of(NATIVE))
+    block = ColumnBlock(3, block.columns | {"own": [Decimal(5), 5, None]}, block.types, True, frozenset({"own"}))
+    again = ColumnBlock.from_bytes(block.to_bytes())
+    assert repr(again.records()) == repr(block.records())
+    assert (again.types, again.has_locale_text, again.only_if_named) == (block.types, True, {"own"})
+    assert again.take([2, 0]).records() == block.records()[::-2]
+    with pytest.raises(pickle.UnpicklingError):
+        ColumnBlock.from_bytes(pickle.dumps(date(2026, 1, 31)))
