@@ -28,7 +28,9 @@ class _Channel(Generic[T]):
         self._queue: queue.Queue[Any] = queue.Queue(size)
         self.closed = self._has_reader = False
         self._outer: _Channel[Any] | None = getattr(_producing, "channel", None)  # the channel that the reader fills
-        self._siblings = deque() if siblings is None else siblings  # in a chain, the streams that are not being read yet
+        self._siblings = (
+            deque() if siblings is None else siblings
+        )  # in a chain, the streams that are not being read yet
         self._ahead_bytes = 0
 
     def wait_for_room(self, size: int) -> None:

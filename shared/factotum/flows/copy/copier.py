@@ -169,7 +169,9 @@ class Copier:
         old_hash = old.provenance.hash if old and old.provenance else ""
         content_type = self.tree.facts(item).content_type or "application/octet-stream"
         block_size = _block_size(item)
-        blob = BlobWriter(self.run, self.destination.container, path, content_type, uploads=_UPLOADS, block_size=block_size)
+        blob = BlobWriter(
+            self.run, self.destination.container, path, content_type, uploads=_UPLOADS, block_size=block_size
+        )
         with contextlib.closing(blob):
             written = self.tree.download(item, blob, old_hash)
             if written is None:

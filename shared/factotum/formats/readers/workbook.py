@@ -64,7 +64,9 @@ def _holding_memory(context: ReadContext, size: int) -> Iterator[Callable[[int],
         try:
             lower_memory = stack.enter_context(context.run.memory.holding(_MEMORY_USE, size))
         except Failure as failure:
-            raise Unreadable(failure.message, failure.code) if failure.code is Code.NOT_ENOUGH_MEMORY else failure from None
+            raise (
+                Unreadable(failure.message, failure.code) if failure.code is Code.NOT_ENOUGH_MEMORY else failure
+            ) from None
         yield lower_memory
 
 

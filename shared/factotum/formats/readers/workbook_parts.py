@@ -191,7 +191,9 @@ class WorkbookPackage:
             elif kind in _CELLS_WITH_VALUES:
                 scan.include(row, column := struct.unpack_from("<I", data)[0] + 1)
                 is_shared = kind == _SHARED_TEXT_CELL and self._measures_text
-                scan.text_bytes += self._size_of_shared_texts(struct.unpack_from("<I", data, 8)) if is_shared else len(data) - 8
+                scan.text_bytes += (
+                    self._size_of_shared_texts(struct.unpack_from("<I", data, 8)) if is_shared else len(data) - 8
+                )
                 if kind == _FORMULA_ERROR:
                     scan.errors.setdefault(row, {})[column] = _ERRORS.get(data[8], "#ERROR")
             elif kind == _END_OF_CELLS:
