@@ -63,7 +63,7 @@ def _file_name(number: int) -> str:
 def folder_of_files() -> Server:
     """Serve a container of many small files. Every file has the same content."""
     lister, content = Lister(map(_file_name, range(OLD_FILES + 1))), b"id,name\n1,one\n"
-    headers = {"ETag": '"0x1"', "Content-Range": f"bytes 0-{len(content) - 1}/{len(content)}"}
+    headers = {"ETag": '"0x8DE000000000001"', "Content-Range": f"bytes 0-{len(content) - 1}/{len(content)}"}
 
     def handle(request: Request) -> Response:
         if request.method == "GET" and request.path.endswith(".csv"):

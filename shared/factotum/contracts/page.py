@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from factotum.clients.api import Call
 from factotum.core.records import PackedRecords, as_bytes, values_at
-from factotum.core.text import exact
 from factotum.core.text.paths import MISSING, JsonLocation, parse_path, path_text, replaced_at
 from factotum.core.text.words import normalized
 from factotum.table.spool import Spool

@@ -136,11 +136,12 @@ def read_and_stage(run: Run, options: ExportOptions, source: Source, delivery: D
 
 
 def _estimate_bytes(records: "Sequence[Any] | ColumnBlock") -> int:
-    """Estimate a batch's size from its last row."""
-    if not len(records):
-        return 0
-    last = records[-1] if isinstance(records, Sequence) else records[-1:].records()
-    return len(records) * len(repr(last))
+    """Estimate a batch's size. Values that are not in Arrow are taken to be like the last one."""
+    if isinstance(records, Sequence):
+        return len(records) and len(records) * len(repr(records[-1]))
+    return sum(
+        _estimate_bytes(values) if isinstance(values, list) else values.nbytes for values in records.columns.values()
+    )
 
 
 def dry_run(run: Run, options: ExportOptions, source: Source, write_options: WriteOptions) -> Json:

@@ -1,61 +1,46 @@
-"""The Excel writer. It never writes text as a formula or as a number."""
+"""The Excel writer. It streams a workbook's parts into a zip, and so needs no temporary disk."""
 
 import io
 import zipfile
-from datetime import date, datetime
-from decimal import Decimal
-from typing import IO, Any, ClassVar
+from collections.abc import Iterable, Iterator, Mapping
+from typing import IO, ClassVar, cast
+from xml.sax.saxutils import quoteattr
 
-import xlsxwriter
+from xlsxwriter.utility import xl_rowcol_to_cell
 
 from factotum.contracts.format import Form, Format, StoredColumn, TextOptions
-from factotum.core.codes import Code
-from factotum.core.errors import Failure
-from factotum.core.text import exact
-from factotum.table.columns import Column
-from factotum.table.spool import scratch_folder
+from factotum.formats.xlsx_cells import NUMBER_FORMATS, is_longer_than, past_excel_limit, render_rows
 from factotum.table.table import Table
-from factotum.table.values.types import Kind
 
 MAX_ROWS = 1_048_575  # below the header
 MAX_COLUMNS = 16_384
-MAX_CHARACTERS = 32_767
-_EXCEL_DIGITS = 15
-_FIRST_CORRECT_DAY = "1900-03-01"  # Excel takes 1900 for a leap year
-_PLACES_OF_A_SECOND = 3
-_DISK_BYTES_PER_CELL = 50
 _LONGEST_HEADER = 4 * 1024 * 1024
-
-
-def _past_excel_limit(problem: str) -> Failure:
-    return Failure(Code.PAST_EXCEL_LIMIT, f"Excel cannot hold this: {problem}. Write .csv or .parquet instead.")
+_LONGEST_PLAIN_PART = 2_000_000_000  # a longer part needs Zip64, which some readers lack
+_DEFLATE_LEVEL = 2  # compressing is most of the work, and higher levels gain little
+_FIRST_OWN_FORMAT = 164
+_XML = '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
+_SCHEMAS = "http://schemas.openxmlformats.org"
+_MAIN = f'xmlns="{_SCHEMAS}/spreadsheetml/2006/main"'
+_RELATIONSHIPS = f"{_SCHEMAS}/officeDocument/2006/relationships"
+_CONTENT = "application/vnd.openxmlformats-officedocument.spreadsheetml"
 
 
 class Xlsx(Format):
     """Writes a table as a workbook with one sheet."""
 
     name: ClassVar[str] = "xlsx"
-    content_type: ClassVar[str] = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+    content_type: ClassVar[str] = f"{_CONTENT}.sheet"
     form: ClassVar[Form] = Form.TABLE
     is_compressed: ClassVar[bool] = True
 
     def check_rows(self, count: int) -> None:
         if count > MAX_ROWS:
-            raise _past_excel_limit(f"there are more than {MAX_ROWS:,} rows")
+            raise past_excel_limit(f"there are more than {MAX_ROWS:,} rows")
 
     def write_table(self, table: Table) -> None:
         if len(table.columns) > MAX_COLUMNS:
-            raise _past_excel_limit(f"there are more than {MAX_COLUMNS:,} columns")
-        names = [column.name for column in table.columns]
-        with scratch_folder() as (folder, disk):
-            book = xlsxwriter.Workbook(self.file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
-            sheet = _SheetWriter(book, names)
-            sheet.add_row(names)
-            for batch in table.batches():
-                columns = [_cell_values(column, batch.cells(column).values()) for column in table.columns]
-                size = sum(map(sheet.add_row, zip(*columns, strict=True)))
-                disk.grow(2 * size)  # the library copies the sheet once on closing
-            book.close()
+            raise past_excel_limit(f"there are more than {MAX_COLUMNS:,} columns")
+        _write_workbook(cast("IO[bytes]", self.file), {"Sheet1": table})
 
     @classmethod
     def columns_in(cls, file: IO[bytes], options: TextOptions) -> list[StoredColumn]:
@@ -72,58 +57,70 @@ class Xlsx(Format):
             return any(book.open(name).read(_LONGEST_HEADER).count(b"<row ") > 1 for name in sheets)
 
 
-def _cell_values(column: Column, values: list[Any]) -> list[Any]:
-    """Return a column's values for its cells, with dates as dates."""
-    if column.data_type().kind in (Kind.DATE, Kind.DATETIME):
-        return [text and _as_date(text) for text in values]
-    return values
+def _write_workbook(file: IO[bytes], sheets: Mapping[str, Table]) -> None:
+    """Write each table on a sheet of that name."""
+    parts = [f"worksheets/sheet{number}.xml" for number in range(1, len(sheets) + 1)]
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=_DEFLATE_LEVEL) as book:
+        for name, xml in _describe_workbook(sheets, parts).items():
+            with book.open(name, "w") as part:
+                part.write((_XML + xml).encode())
+        for name, table in zip(parts, sheets.values(), strict=True):
+            with book.open(f"xl/{name}", "w", force_zip64=is_longer_than(table, _LONGEST_PLAIN_PART)) as part:
+                part.writelines(_render_sheet(table))
 
 
-def _as_date(text: str) -> date | str:
-    """Convert ISO 8601 text to a date or a time. Return the text itself if Excel would alter the value."""
-    if text < _FIRST_CORRECT_DAY or len(text.partition(".")[2]) > _PLACES_OF_A_SECOND:
-        return text
-    return datetime.fromisoformat(text) if "T" in text else date.fromisoformat(text)
+def _render_sheet(table: Table) -> Iterator[bytes]:
+    last_cell = xl_rowcol_to_cell(table.rows, len(table.columns) - 1) if table.columns else "A1"
+    view = '<sheetViews><sheetView workbookViewId="0"/></sheetViews>'
+    yield f'{_XML}<worksheet {_MAIN}><dimension ref="A1:{last_cell}"/>{view}<sheetData>'.encode()
+    yield from render_rows(table)
+    yield b"</sheetData></worksheet>"
 
 
-class _SheetWriter:
-    """Writes rows to a sheet, with a number format that shows every digit."""
+def _describe_workbook(sheet_names: Iterable[str], sheet_parts: list[str]) -> dict[str, str]:
+    """Return the XML of every part but the sheets, by the part's name."""
+    kinds = dict.fromkeys(sheet_parts, "worksheet") | {"styles.xml": "styles"}
+    types = "".join(
+        f'<Override PartName="/xl/{part}" ContentType="{_CONTENT}.{kind}+xml"/>'
+        for part, kind in ({"workbook.xml": "sheet.main"} | kinds).items()
+    )
+    sheets = "".join(
+        f'<sheet name={quoteattr(name)} sheetId="{number}" r:id="rId{number}"/>'
+        for number, name in enumerate(sheet_names, 1)
+    )
+    return {
+        "[Content_Types].xml": f'<Types xmlns="{_SCHEMAS}/package/2006/content-types">'
+        '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
+        f'<Default Extension="xml" ContentType="application/xml"/>{types}</Types>',
+        "_rels/.rels": _render_relationships({"xl/workbook.xml": "officeDocument"}),
+        "xl/workbook.xml": f'<workbook {_MAIN} xmlns:r="{_RELATIONSHIPS}">'
+        f"<bookViews><workbookView/></bookViews><sheets>{sheets}</sheets></workbook>",
+        "xl/_rels/workbook.xml.rels": _render_relationships(kinds),
+        "xl/styles.xml": _render_styles(),
+    }
 
-    def __init__(self, book: Any, names: list[str]) -> None:
-        self._sheet, self._names, self._row = book.add_worksheet("Sheet1"), names, 0
-        # The General format would show long numbers with an exponent.
-        self._formats = [book.add_format({"num_format": f"0.{'0' * places}".rstrip(".")}) for places in range(31)]
-        self._date_formats = {
-            date: book.add_format({"num_format": "yyyy-mm-dd"}),
-            datetime: book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"}),
-        }
 
-    def add_row(self, values: Any) -> int:
-        """Write one row, and return about how many bytes of disk the row took."""
-        size = 0
-        for column, value in enumerate(values):
-            if isinstance(value, bool):
-                self._sheet.write_boolean(self._row, column, value)
-            elif isinstance(value, date):
-                self._sheet.write_datetime(self._row, column, value, self._date_formats[type(value)])
-                size += _DISK_BYTES_PER_CELL
-            elif value is not None:
-                text = exact.as_text(value)
-                size += len(text) + _DISK_BYTES_PER_CELL
-                places = len(text.partition(".")[2])
-                is_number = isinstance(value, int | Decimal) and places < len(self._formats)
-                if is_number and len(text.lstrip("-0.").replace(".", "")) <= _EXCEL_DIGITS:
-                    self._sheet.write_number(self._row, column, Decimal(text), self._formats[places])
-                else:
-                    self._add_text(column, text)
-        self._row += 1
-        return size
+def _render_relationships(kinds: Mapping[str, str]) -> str:
+    links = "".join(
+        f'<Relationship Id="rId{number}" Type="{_RELATIONSHIPS}/{kind}" Target="{part}"/>'
+        for number, (part, kind) in enumerate(kinds.items(), 1)
+    )
+    return f'<Relationships xmlns="{_SCHEMAS}/package/2006/relationships">{links}</Relationships>'
 
-    def _add_text(self, column: int, text: str) -> None:
-        if len(text.encode("utf-16-le")) > 2 * MAX_CHARACTERS:
-            name = self._names[column][:100]
-            raise _past_excel_limit(f"row {self._row} has more than {MAX_CHARACTERS:,} characters in {name}")
-        if text.startswith("<r>") and text.endswith("</r>"):  # the library would take this for its own markup
-            self._sheet.write_rich_string(self._row, column, text[0], text[1], text[2:])
-        else:
-            self._sheet.write_string(self._row, column, text)
+
+def _render_styles() -> str:
+    """Render one style for each number format. Excel needs the rest, even though no cell uses it."""
+    own = dict(enumerate(NUMBER_FORMATS[1:], _FIRST_OWN_FORMAT))
+    formats = "".join(f'<numFmt numFmtId="{number}" formatCode="{code}"/>' for number, code in own.items())
+    plain = 'fontId="0" fillId="0" borderId="0"'
+    styles = "".join(f'<xf numFmtId="{number}" {plain} xfId="0" applyNumberFormat="1"/>' for number in (0, *own))
+    fills = "".join(f'<fill><patternFill patternType="{pattern}"/></fill>' for pattern in ("none", "gray125"))
+    return (
+        f'<styleSheet {_MAIN}><numFmts count="{len(own)}">{formats}</numFmts>'
+        '<fonts count="1"><font><sz val="11"/><name val="Calibri"/><family val="2"/></font></fonts>'
+        f'<fills count="2">{fills}</fills>'
+        '<borders count="1"><border><left/><right/><top/><bottom/><diagonal/></border></borders>'
+        f'<cellStyleXfs count="1"><xf numFmtId="0" {plain}/></cellStyleXfs>'
+        f'<cellXfs count="{len(NUMBER_FORMATS)}">{styles}</cellXfs>'
+        '<cellStyles count="1"><cellStyle name="Normal" xfId="0" builtinId="0"/></cellStyles></styleSheet>'
+    )

@@ -17,7 +17,7 @@ from factotum.core.codes import Code
 from factotum.core.errors import Failure, Outage
 
 _IN_MEMORY = 4 * 1024 * 1024
-_SHARE_BEFORE_OVERFLOW = 0.5  # the rest is for what must be on disk, such as a workbook being written
+_SHARE_BEFORE_OVERFLOW = 0.5  # the rest is for what must be on disk, such as a copy's inventory
 _lock = threading.RLock()
 _claims: "weakref.WeakSet[DiskClaim]" = weakref.WeakSet()
 

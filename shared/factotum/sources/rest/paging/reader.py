@@ -360,5 +360,9 @@ class PageReader:
         if self._packed_keys == located.keys and type(located.array) is list and not self.plan.reads_one_page:
             # The first page was parsed whole, but its rows are compared with later rows by their bytes.
             packed = value_at(self._parse_around_list(fetched), located.keys)
-            return Entries.of(JsonRecords(packed.records.texts, located.array)) if isinstance(packed, PackedArray) else entries
+            return (
+                Entries.of(JsonRecords(packed.records.texts, located.array))
+                if isinstance(packed, PackedArray)
+                else entries
+            )
         return entries
