@@ -104,8 +104,11 @@ class _StepTracker:
         """
         if not self._load.has_entries:
             return watermark
-        entries = (self._saved.get("cursor") or {}) | watermark
-        return {name: entry for name, entry in entries.items() if entry is not None}
+        entries: Watermark = self._saved.get("cursor") or {}
+        entries |= watermark  # in place, since there may be a million
+        for name in [name for name, entry in watermark.items() if entry is None]:
+            del entries[name]
+        return entries
 
     def rewind_to_tables(self) -> None:
         """Go back to the step that an append's table holds, as after a restore, so that later records are read again.
