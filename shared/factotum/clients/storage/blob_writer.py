@@ -48,7 +48,7 @@ class BlobWriter:
         self.write_id = uuid.uuid4().hex
         self._draft: BlobClient | None = None  # takes the blocks that the blob itself refuses, and is renamed over it
         self._in_flight: deque[Future[Any]] = deque()
-        self._pool = thread_pool(self.uploads)
+        self._pool = thread_pool(self.uploads + 1)  # one more for the hash
         self.restart()
 
     def restart(self) -> None:
@@ -56,6 +56,7 @@ class BlobWriter:
         self.size = 0
         self._buffer = bytearray()
         self._md5 = hashlib.md5(usedforsecurity=False)
+        self._hashing: Future[None] | None = None
         self._blocks: list[str] = []
         self._as_blocks = False
 
@@ -99,12 +100,18 @@ class BlobWriter:
             # On another thread, since the SDK's 404 would keep our callers' frames, and their rows, until a collection.
             self._id_length = self._pool.submit(self._leftover_id_length).result() or self._id_length
         data, self._buffer = bytes(self._buffer), bytearray()
-        self._md5.update(data)
+        self._wait_for_hash()
+        self._hashing = self._pool.submit(self._md5.update, data)
         # Random ids keep the blocks of overlapping writers apart.
         self._blocks.append(secrets.token_urlsafe(64)[: self._id_length])
         while len(self._in_flight) >= self.uploads:
             self._in_flight.popleft().result()
         self._in_flight.append(self._pool.submit(self._upload, self._blocks[-1], data))
+
+    def _wait_for_hash(self) -> None:
+        """Wait until the hash has taken in every staged block."""
+        if self._hashing:
+            self._hashing.result()
 
     def _upload(self, block: str, data: bytes) -> None:
         """Upload a block. If the blob refuses blocks, upload it to a draft."""
@@ -207,6 +214,7 @@ class BlobWriter:
         """Replace the blob that has this ETag. If the ETag is None, create the blob."""
         from azure.storage.blob import BlobBlock, ContentSettings
 
+        self._wait_for_hash()
         md5 = self._md5.copy()
         md5.update(self._buffer)
         read_at = self.run.attempt.began_at.isoformat()

@@ -44,7 +44,8 @@ class HeaderFinder:
         In a bank statement, the account's details above the real header look like a small table of their own.
         """
         width = len(self.rows[index].filled)
-        wider = (below for below in range(index + 1, len(self.rows)) if len(self.rows[below].filled) > width)
+        longer = (below for below in range(index + 1, len(self.rows)) if len(self.rows[below].cells) > width)
+        wider = (below for below in longer if len(self.rows[below].filled) > width)
         first = next(wider, None)
         return first if first is not None and self._is_clearly_header(first) else None
 

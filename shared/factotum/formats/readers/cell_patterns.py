@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -57,14 +57,12 @@ def rows_before_gap(rows: Sequence[Row]) -> Sequence[Row]:
     return rows[: next(gaps, None)]
 
 
-def find_value_columns(rows: Sequence[Row]) -> set[int]:
-    """Return the indexes of the columns that mostly hold numbers, dates or flags."""
-    found = set()
+def find_value_columns(rows: Sequence[Row]) -> Iterator[int]:
+    """Yield the indexes of the columns that mostly hold numbers, dates or flags."""
     for index in range(max((len(row.cells) for row in rows), default=0)):
-        cells = [row.cell(index) for row in rows if not is_null_like(row.cell(index))]
+        cells = [cell for row in rows if not is_null_like(cell := row.cell(index))]
         if cells and sum(map(is_value, cells)) >= _SHARE_OF_VALUES * len(cells):
-            found.add(index)
-    return found
+            yield index
 
 
 def has_label_in(row: Row, columns: Iterable[int]) -> bool:

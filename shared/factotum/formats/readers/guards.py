@@ -1,5 +1,7 @@
 """Guards on a header and the rows below it. A guard can refuse a file, but never changes its layout."""
 
+import functools
+import operator
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -45,19 +47,24 @@ class TableBodyGuard:
 
     def __init__(self, context: ReadContext, header: Row | None, sample: Sequence[Row], *, is_sheet: bool) -> None:
         self._report, self._options, self._is_sheet = context.run.report, context.options, is_sheet
-        self._headings = _headings(header) if header else []
-        self._sample = [row for row in rows_before_gap(sample) if _headings(row) != self._headings]
-        self._value_columns = find_value_columns(self._sample)
+        self._headings = list(_headings(header)) if header else []
+        self._sample = [row for row in rows_before_gap(sample) if not self._equals_the_header(row)]
+        self._has_value_columns = next(find_value_columns(self._sample), None) is not None
         self._width = len((header or sample[0]).filled)
         self._field_counts = {len(row.cells) for row in self._sample}
         self._has_given_end = is_sheet and context.options.cell_range.bottom is not None
         self._pending: deque[Row] = deque()
         self._last_number: int | None = None
 
+    @functools.cached_property
+    def _value_columns(self) -> set[int]:
+        """The columns that mostly hold values. Few files need them all, and a small file is read in less time."""
+        return set(find_value_columns(self._sample))
+
     @property
     def first_heading(self) -> str | None:
         """The header's first name, or None if a repeated header could not be told from data."""
-        return self._headings[0] if self._headings and self._value_columns else None
+        return self._headings[0] if self._headings and self._has_value_columns else None
 
     def check_rows(self, filled_rows: Iterable[Row]) -> Iterator[Row]:
         """Yield the data rows, except for the last few, which are held back."""
@@ -98,7 +105,7 @@ class TableBodyGuard:
     def _is_a_note(self, row: Row) -> bool:
         """Say whether a row looks like a remark, such as `Source: ERP`."""
         is_lone_cell = len(row.filled) == 1 and not has_values(row)
-        if is_lone_cell and self._value_columns and _NOTE.fullmatch(str(row.cells[row.filled[0]])):
+        if is_lone_cell and self._has_value_columns and _NOTE.fullmatch(str(row.cells[row.filled[0]])):
             return True
         return (is_lone_cell or len(row.cells) < self._width) and has_label_in(row, self._value_columns)
 
@@ -116,14 +123,17 @@ class TableBodyGuard:
         first = row.cell(0)
         if self.first_heading is None or (first is not None and not isinstance(first, str)):
             return False
-        return self.first_heading in (first or "") and _headings(row) == self._headings
+        return self.first_heading in (first or "") and self._equals_the_header(row)
+
+    def _equals_the_header(self, row: Row) -> bool:
+        return len(row.cells) == len(self._headings) and all(map(operator.eq, _headings(row), self._headings))
 
     def _starts_another_table(self, row: Row) -> bool:
         """Say whether a row that follows an empty row looks like a title or a header."""
         if has_values(row):
             return is_header_of_periods(row, self._sample)
         is_unlike_the_rest = len(row.cells) not in self._field_counts or len(row.filled) == 1 < self._width
-        has_no_evidence = self._is_sheet and not self._value_columns and self._width > 1
+        has_no_evidence = self._is_sheet and not self._has_value_columns and self._width > 1
         has_text_for_a_value = not all(is_null_like(row.cell(index)) for index in self._value_columns)
         return is_unlike_the_rest or has_no_evidence or has_text_for_a_value
 
@@ -133,8 +143,8 @@ def _is_a_total(row: Row) -> bool:
     return has_values(row) and bool(_TOTAL.fullmatch(str(row.cells[row.filled[0]]).strip()))
 
 
-def _headings(row: Row) -> list[str]:
-    return [clean_heading(str(cell or "")) for cell in row.cells]
+def _headings(row: Row) -> Iterator[str]:
+    return (clean_heading(str(cell or "")) for cell in row.cells)
 
 
 class FieldCountGuard:
@@ -189,6 +199,8 @@ class FieldCountGuard:
 
 def check_is_one_table(report: RunReport, header: Row, rows: Sequence[Row]) -> None:
     """Refuse delimited text that holds two tables side by side."""
+    if all(map(is_filled, header.cells)) and all(len(row.cells) <= len(header.cells) for row in rows):
+        return
     used = {index for row in (header, *rows) for index in row.filled}
     empty_columns = set(range(min(used, default=0), max(used, default=0))) - used
     last = rows[-1].filled if rows else []
