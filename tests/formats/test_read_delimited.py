@@ -154,7 +154,9 @@ def test_arrow_gives_what_the_splitter_would():
     @given(st.text('ab ,,,""\n\r\\é', max_size=14), st.sampled_from(["", "\\"]), st.sampled_from(["", "a"]))
     def check(text, escape, null):
         dialect, text = CsvDialect(",", '"', escape, null), text + "\n"
-        for table in filter(None, (parse_with_arrow(text.encode(), dialect, width, None, range(width)) for width in (1, 2, 3))):
+        for table in filter(
+            None, (parse_with_arrow(text.encode(), dialect, width, None, range(width)) for width in (1, 2, 3))
+        ):
             splitter = CsvSplitter(dialect)
             rows = [row.cells for row in splitter.filled_rows(text, is_last=True)]
             assert [list(row.values()) for row in table.to_pylist()] == rows and splitter.number == len(rows)

@@ -24,6 +24,7 @@ MAX_DESCENTS = 2
 PATH_SECONDS = 5  # of CPU, for one path on one page
 PATTERN_SECONDS = 1
 _SECONDS_BETWEEN_CHECKS = 0.01
+_Found = tuple[Any, tuple[str | int, ...], str | None]
 
 
 def _too_slow() -> Failure:
@@ -126,6 +127,22 @@ def _check_limits(query: jsonpath.JSONPath, *, is_in_filter: bool = False) -> No
             expressions += expression.children()
 
 
+def _follow(steps: list[str | None], document: Any) -> list[_Found]:
+    """Follow names, and None for a wildcard. The library takes ten times as long, since it spells each match's path."""
+    found: list[_Found] = [(document, (), None)]
+    for step in steps:
+        holders, found = found, []
+        for value, keys, key in holders:
+            if step is not None:
+                if isinstance(value, dict) and step in value:
+                    found.append((value[step], (*keys, step), key))
+            elif isinstance(value, dict):
+                found += [(member, (*keys, name), name) for name, member in value.items()]
+            elif isinstance(value, list):
+                found += [(element, (*keys, index), key) for index, element in enumerate(value)]
+    return found
+
+
 class TimedQuery:
     """A compiled JSONPath. The constructor raises ValueError if the text is not a path, or is past a limit."""
 
@@ -145,9 +162,14 @@ class TimedQuery:
         self.is_singular = query.singular_query()
         self.names = [selector.name for selector in selectors if isinstance(selector, NameSelector)]
         self.is_only_names = self.is_singular and len(self.names) == len(selectors)
+        is_plain = len(aligned) == sum(len(segment.selectors) for segment in query.segments)
+        is_plain = is_plain and all(isinstance(item, NameSelector | WildcardSelector) for item in aligned)
+        self._plain_steps = [item.name if isinstance(item, NameSelector) else None for item in aligned] * is_plain
 
-    def find(self, document: Any, deadline: Deadline | None) -> list[tuple[Any, tuple[str | int, ...], str | None]]:
+    def find(self, document: Any, deadline: Deadline | None) -> list[_Found]:
         """Return each matching value, the keys that lead to it, and the last member name that a wildcard matched."""
+        if self._plain_steps:
+            return _follow(self._plain_steps, document)
         _time_limit.set(limit := _TimeLimit(deadline))
         root = jsonpath.JSONPathMatch(filter_context={}, obj=document, parent=None, path="$", parts=(), root=document)
         nodes: Iterable[jsonpath.JSONPathMatch] = [root]

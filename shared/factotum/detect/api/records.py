@@ -33,6 +33,7 @@ from factotum.guards.envelope import (
 )
 from factotum.guards.hints import read_hints
 from factotum.guards.xml_envelope import record_elements
+from factotum.sources.rest.document import LongObject
 from factotum.sources.rest.paging.protocols import PROTOCOLS
 from factotum.sources.rest.records_path import parse_if_json
 
@@ -47,7 +48,7 @@ def unwrap(body: Any) -> Any:
 
 def _parse_only_content(value: Any) -> Any:
     value = parse_if_json(value)
-    if not isinstance(value, dict) or identity_of(value) is not None:
+    if not isinstance(value, dict) or isinstance(value, LongObject) or identity_of(value) is not None:
         return value
     if len([name for name in own_fields(value) if not isinstance(value[name], dict)]) > 1:
         return value

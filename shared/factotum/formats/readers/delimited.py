@@ -66,7 +66,9 @@ def read(context: ReadContext, file: IO[bytes]) -> Iterator[FileChunk]:
     found = {"format": "csv", "columnDelimiter": dialect.delimiter, "skipLineCount": skipped}
     if dialect.skips_spaces:
         found["skipInitialSpace"] = True
-    yield from (FileChunk(block, found) for block in table.blocks(text, itertools.chain([start[decoded_bytes:]], chunks)))
+    yield from (
+        FileChunk(block, found) for block in table.blocks(text, itertools.chain([start[decoded_bytes:]], chunks))
+    )
 
 
 def _read_start(chunks: Iterator[bytes], lines: int) -> tuple[bytes, bool]:

@@ -8,19 +8,20 @@ import contextlib
 import functools
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, Any
 
 from lxml import etree
 
-from factotum.contracts.reader import Document, FileChunk, ReadContext, Unreadable, file_too_large
+from factotum.contracts.reader import MAX_RECORD_BYTES, Document, FileChunk, ReadContext, Unreadable, file_too_large
 from factotum.core.text import exact
-from factotum.formats.readers.streams import read_chunks, read_text
+from factotum.formats.readers.streams import peek, read_chunks, read_utf8
 from factotum.table.spool import Spool
 
 MAX_DEPTH = 60
 _IN_MEMORY = 1024 * 1024
 _ELEMENT_BYTES = 50
+_NAMES_IN_MEMORY = 25_000  # more than a table can have columns, so the children are records that are named by their ids
 _MAX_MIXED_TEXT = 1024 * 1024
 _ATOM = "{http://www.w3.org/2005/Atom}"
 _LISTS_OF_FEEDS = {f"{_ATOM}feed": "entry", "channel": "item"}  # the lists of Atom and RSS, which may be empty
@@ -44,7 +45,7 @@ _HTML = re.compile(rb"(?i)<!doctype html|<html[\s>]")
 def read(context: ReadContext, file: IO[bytes]) -> Iterator[FileChunk]:
     """Yield an XML file as one JSON document."""
     is_given = context.options.encoding_name is not None
-    chunks = (text.encode() for text in read_text(context, file)) if is_given else read_chunks(context, file)
+    chunks = read_utf8(context, file) if is_given else read_chunks(context, file)
     if not (start := next(filter(None, (chunk.lstrip() for chunk in chunks)), b"")):
         return
     if _HTML.match(start):
@@ -52,10 +53,12 @@ def read(context: ReadContext, file: IO[bytes]) -> Iterator[FileChunk]:
     builder: Any = _JsonBuilder(context.list_names)
     # Entities that the document itself defines are text. Any that names a file or a URL is an error.
     options: dict[str, Any] = {"resolve_entities": "internal", "no_network": True, "load_dtd": False}
-    parser = etree.XMLParser(target=builder, encoding="utf-8" if is_given else None, **options)
+    # libxml2's own limit on a text is below a record's. The builder has the limits on size and depth instead.
+    parser = etree.XMLParser(target=builder, encoding="utf-8" if is_given else None, huge_tree=True, **options)
     try:
         for chunk in itertools.chain([start], chunks):
             parser.feed(chunk)
+            builder.check_progress(len(chunk))
         parser.close()
         if problem := next(iter(parser.feed_error_log.filter_from_errors()), None):
             raise _malformed(f"{problem.message}, line {problem.line}")
@@ -72,37 +75,76 @@ def _malformed(cause: str) -> Unreadable:
 
 
 class _JsonBuilder:
-    """The target whose methods lxml calls as it parses, so that lxml builds no tree."""
+    """The target whose methods lxml calls as it parses, so that lxml builds no tree.
+
+    Most elements hold only text. So an element gets an `_Element` only once it shows an attribute or a child.
+    """
 
     def __init__(self, list_names: frozenset[str]) -> None:
-        self.root = _Element("", {})
-        self._open, self._list_names = [self.root], list_names
+        self._list_names = list_names
+        self.root = _Element("", {}, list_names)
+        self._open = [self.root]
+        self._leaf: str | None = None  # the tag of the open element, if that has no `_Element` yet
+        self._texts: list[str] = []  # since the latest tag
+        self.data = self._texts.append
+        self._bytes_since_a_tag = 0
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
-        if len(self._open) > MAX_DEPTH:
-            raise file_too_large(f"Its elements nest more than {MAX_DEPTH} deep. Flatten the document.")
-        self._open.append(_Element(tag, attributes))
-        if len(self._open) == 2 and self._open[1].name.lower() == "html":
-            raise Unreadable(_IS_HTML)
+        """Open an element."""
+        if self._leaf:
+            self._open.append(_Element(self._leaf, {}, self._list_names))
+        if self._texts:
+            self._open[-1].add_text(self._take_text())
+        if not 1 < len(self._open) <= MAX_DEPTH:
+            self._check_position(tag)
+        self._leaf, self._bytes_since_a_tag = None if attributes else tag, 0
+        if attributes:
+            self._open.append(_Element(tag, attributes, self._list_names))
 
-    def data(self, text: str) -> None:
-        self._open[-1].add_text(text)
-
-    def end(self, _tag: str) -> None:
+    def end(self, tag: str) -> None:
         """Close the open element, and add it to its parent."""
+        text = self._take_text()
+        if self._leaf:
+            self._leaf = None
+            self._open[-1].add(tag, _text_or_null(text), _ELEMENT_BYTES + len(text), text)
+            return
         element = self._open.pop()
-        self._open[-1].add(element, is_wanted_as_list=element.name in self._list_names)
+        if text:
+            element.add_text(text)
+        self._open[-1].add(tag, element.value(), element.size, element.all_text)
 
     def close(self) -> None:
         """Do nothing. lxml requires this method."""
 
+    def check_progress(self, size: int) -> None:
+        """Note that more bytes have been parsed, and refuse a text that no record could hold."""
+        self._bytes_since_a_tag += size
+        if self._bytes_since_a_tag > 2 * MAX_RECORD_BYTES:  # with room for escapes, and for UTF-16
+            raise file_too_large("One text is over 16 MiB, or a tag, comment or CDATA section is never closed.")
+
+    def _take_text(self) -> str:
+        text = "".join(self._texts)
+        self._texts.clear()
+        return text
+
+    def _check_position(self, tag: str) -> None:
+        """Refuse an element that is too deep, and a root that shows HTML."""
+        if len(self._open) > MAX_DEPTH:
+            raise file_too_large(f"Its elements nest more than {MAX_DEPTH} deep. Flatten the document.")
+        if _local_name(tag).lower() == "html":
+            raise Unreadable(_IS_HTML)
+
+
+def _text_or_null(text: str) -> str | None:
+    """Return an element's text. An empty element is null, as an empty field is in CSV."""
+    return None if not text or (text.isspace() and "\n" in text) else text
+
 
 class _Siblings:
-    """The children of one element that have the same name."""
+    """The children of one element that have the same name, if they are a list or are too large for memory."""
 
-    def __init__(self, *, is_list: bool) -> None:
-        self.is_list = is_list
-        self.values: list[Any] = []
+    def __init__(self, values: list[Any], *, is_list: bool) -> None:
+        self.values, self.is_list = values, is_list
         self.size = 0
         self.spool: Spool | None = None
 
@@ -142,66 +184,125 @@ class _Siblings:
 class _SpooledObject(dict[str, Any]):
     """An object that has a member on disk."""
 
+    more: Spool | None = None  # further members as JSON, each followed by a comma
+
 
 def _json_chunks(value: Any) -> Iterator[bytes]:
     """Yield a value as JSON, including any parts that are on disk."""
     if isinstance(value, _Siblings):
         yield from value.chunks()
     elif isinstance(value, _SpooledObject):
-        for index, (name, member) in enumerate(value.items()):
-            yield (b"," if index else b"{") + exact.encode(name) + b":"
-            yield from _json_chunks(member)
+        yield b"{"
+        if value.more:
+            with contextlib.closing(value.more):
+                yield from value.more.frames()
+        yield from _member_chunks(value)
         yield b"}"
     else:
         yield exact.encode(value)
 
 
+def _member_chunks(members: dict[str, Any]) -> Iterator[bytes]:
+    for index, (name, member) in enumerate(members.items()):
+        yield (b"," if index else b"") + exact.encode(name) + b":"
+        yield from _json_chunks(member)
+
+
 class _Element:
-    """An element that is being parsed."""
+    """An element that is being parsed, and has attributes or children."""
 
-    __slots__ = ("_attributes", "_children", "_has_own_text", "_texts", "name", "size", "tag")
-
-    def __init__(self, tag: str, attributes: dict[str, str]) -> None:
-        self.tag, self.name, self._attributes = tag, _local_name(tag), attributes
+    def __init__(self, tag: str, attributes: dict[str, str], list_names: frozenset[str]) -> None:
+        self._tag, self._attributes, self._list_names = tag, attributes, list_names
         self.size = _ELEMENT_BYTES
-        self._children: dict[str, _Siblings] = {}
+        self._children: dict[str, Any] = {}  # by tag, each a value or `_Siblings`
+        self._has_siblings = self._has_own_text = False
         self._texts: list[str] = []  # includes the children's text, since a sentence may contain markup
-        self._has_own_text = False
+        self._spilled: tuple[Spool, set[str]] | None = None  # children that are on disk, and their names
+
+    @property
+    def all_text(self) -> str:
+        return "".join(self._texts)
 
     def add_text(self, text: str) -> None:
         """Add text. A large element stops collecting the indentation between its children."""
-        is_indentation = text.isspace()
-        if not is_indentation or self.size < _MAX_MIXED_TEXT or not self._children:
-            self._texts.append(text)
-            self.size += len(text)
-        self._has_own_text = self._has_own_text or not is_indentation
+        if not text.isspace():
+            self._has_own_text = True
+        elif self.size >= _MAX_MIXED_TEXT and self._children:
+            return
+        self._texts.append(text)
+        self.size += len(text)
 
-    def add(self, child: "_Element", *, is_wanted_as_list: bool) -> None:
-        """Add a child that has been parsed completely."""
-        value = child.value()
-        if child.tag not in self._children:
-            is_list = is_wanted_as_list or (bool(self.tag) and _is_entry(self.name, child.name, value))
-            self._children[child.tag] = _Siblings(is_list=is_list)
-        self._children[child.tag].add(value, child.size)
-        self.size += child.size
+    def add(self, tag: str, value: Any, size: int, text: str) -> None:
+        """Add a child that has been parsed completely, and takes about `size` bytes."""
+        children = self._children
+        if tag in children:
+            if type(siblings := children[tag]) is not _Siblings:
+                siblings = self._start_siblings(tag, [siblings], is_list=True)
+            siblings.add(value, size)
+        else:
+            if len(children) == _NAMES_IN_MEMORY:
+                self._spill_children()
+            rule = _list_rule(self._tag, tag, self._list_names)
+            is_list = rule is not None and rule(value)
+            if is_list or size > _IN_MEMORY or type(value) is _SpooledObject:
+                self._start_siblings(tag, [], is_list=is_list).add(value, size)
+            else:
+                children[tag] = value
+        self.size += size
         if self.size < _MAX_MIXED_TEXT:
-            self._texts += child._texts
+            self._texts.append(text)
+
+    def _start_siblings(self, tag: str, values: list[Any], *, is_list: bool) -> _Siblings:
+        siblings = self._children[tag] = _Siblings(values, is_list=is_list)
+        self._has_siblings = True
+        return siblings
+
+    def _spill_children(self) -> None:
+        """Move the children so far to disk."""
+        members = self._members()
+        self._refuse_spilled_names(members)
+        spool, names = self._spilled = self._spilled or (Spool(), set())
+        chunks = itertools.chain(_member_chunks(members), [b","])
+        while frame := peek(chunks, _IN_MEMORY)[0]:
+            spool.write(frame)
+        names.update(members)
+        self._children.clear()
+
+    def _refuse_spilled_names(self, members: dict[str, Any]) -> None:
+        if self._spilled and (name := next((name for name in members if name in self._spilled[1]), None)):
+            problem = f"An element has children with over {_NAMES_IN_MEMORY:,} names, and {name} repeats far apart."
+            raise file_too_large(f"{problem} Split the document.")
+
+    def _members(self) -> dict[str, Any]:
+        """Return the children by their names."""
+        values: Iterable[Any] = self._children.values()
+        if self._has_siblings:
+            values = [child.value() if type(child) is _Siblings else child for child in values]
+        members = dict(zip(map(_local_name, self._children), values, strict=True))
+        if len(members) < len(self._children):  # two namespaces have the same name
+            members = {}
+            for tag, value in zip(self._children, values, strict=True):
+                members[_unused_name(_local_name(tag), members)] = value
+        return members
 
     def value(self) -> Any:
         """Return the element as text, as null, or as an object."""
-        if not self._children and not self._attributes:
-            return self._text()
-        members: dict[str, Any] = {}
-        for tag, siblings in self._children.items():
-            members[_unused_name(_local_name(tag), members)] = siblings.value()
-        if (entries := _LISTS_OF_FEEDS.get(self.tag)) and self._children:
+        members = self._members()
+        is_spooled = self._spilled or (self._has_siblings and _Siblings in map(type, members.values()))
+        if members and (entries := _LISTS_OF_FEEDS.get(self._tag)):
             members.setdefault(entries, [])
-        members = self._with_attributes(members)
+        if self._attributes:
+            members = self._with_attributes(members)
         if not members:
-            return self._text()
+            return _text_or_null(self.all_text)
         if self._has_own_text:
-            members[_unused_name("value", members)] = self._text()
-        return _SpooledObject(members) if any(siblings.spool for siblings in self._children.values()) else members
+            members[_unused_name("value", members)] = self.all_text
+        if not is_spooled:
+            return members
+        self._refuse_spilled_names(members)
+        spooled = _SpooledObject(members)
+        spooled.more = self._spilled[0] if self._spilled else None
+        return spooled
 
     def _with_attributes(self, children: dict[str, Any]) -> dict[str, Any]:
         """Return the attributes and then the children. An attribute gets an @ if a child has its name."""
@@ -211,11 +312,6 @@ class _Element:
                 name = _local_name(key)
                 attributes[_unused_name(f"@{name}" if name in children else name, attributes)] = text
         return attributes | children
-
-    def _text(self) -> str | None:
-        """Return the element's text. An empty element is null, as an empty field is in CSV."""
-        text = "".join(self._texts)
-        return None if not text or (not self._has_own_text and "\n" in text) else text
 
 
 @functools.lru_cache(maxsize=4096)
@@ -233,14 +329,22 @@ def _unused_name(name: str, taken: dict[str, Any]) -> str:
     return free
 
 
-def _is_entry(parent: str, name: str, value: Any) -> bool:
-    """Say whether an element is a list even when it is alone, so that one order has the same shape as two."""
-    if isinstance(value, dict) and (name.lower() in _USUAL_ENTRIES or (name.lower() == "link" and "rel" in value)):
-        return True
-    return _is_plural_of(parent, name)
-
-
 @functools.lru_cache(maxsize=4096)
+def _list_rule(parent_tag: str, tag: str, list_names: frozenset[str]) -> Callable[[Any], bool] | None:
+    """Return the test of whether an element is a list even when it is alone, or None if it never is.
+
+    So one order has the same shape as two.
+    """
+    name = _local_name(tag)
+    if name in list_names or (parent_tag and _is_plural_of(_local_name(parent_tag), name)):
+        return lambda _: True
+    if parent_tag and name.lower() in _USUAL_ENTRIES:
+        return lambda value: isinstance(value, dict)
+    if parent_tag and name.lower() == "link":
+        return lambda value: isinstance(value, dict) and "rel" in value
+    return None
+
+
 def _is_plural_of(parent: str, name: str) -> bool:
     """Say whether a parent's name is the plural of its child's name."""
     parent, name = parent.lower(), name.lower()

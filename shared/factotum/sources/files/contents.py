@@ -2,9 +2,11 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, Any, Protocol
 
+import msgspec
 import orjson
 
 from factotum.contracts.api_plan import ArrayColumns
@@ -15,12 +17,12 @@ from factotum.contracts.reader import (
     Unreadable,
     file_too_large,
     locating_errors,
-    unclear_file,
 )
 from factotum.contracts.source import SourceBatch
 from factotum.core import settings
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, Transient
+from factotum.core.records import JsonRecords, as_list
 from factotum.core.text.exact import Json
 from factotum.core.text.paths import JsonLocation
 from factotum.formats.readers.unpacking import MAX_MEMBERS, Unpacker
@@ -29,6 +31,7 @@ from factotum.sources.rest import document as json_document
 from factotum.sources.rest.decoding import NotJson
 from factotum.sources.rest.large import outline
 from factotum.sources.rest.records_path import WHOLE_ARRAY, RecordsPath, entries_of, records_path, with_column_names
+from factotum.sources.rest.streamed_rows import load_whole
 from factotum.table.block import ColumnBlock
 from factotum.table.columns import join_names
 from factotum.table.parts import SourcePart
@@ -72,7 +75,7 @@ def _as_file_errors() -> Iterator[None]:
 
 def records_in(
     context: ReadContext, detector: DocumentDetector, document: Document, path: RecordsPath | None
-) -> Iterator[tuple[str, list[Any]]]:
+) -> Iterator[tuple[str, Sequence[Any]]]:
     """Yield each batch of a document's records, with the path at which the records were found."""
     with _as_file_errors(), contextlib.ExitStack() as closing:
         content, _, _ = json_document.buffer_json(document.json)
@@ -88,33 +91,32 @@ def records_in(
                 path = records_path(WHOLE_ARRAY)  # pasted from the reply, "$" would take a later wrapper as one row
         if path is None:
             return
-        if isinstance(content, Spool) and json_document.hides_a_long_array(body, path.locate(context.run, body).array):
-            raise unclear_file(
-                "It is over 6 MiB, so collectionReference must lead by plain names to one array. Change it."
-            )
         yield from ((path.text, batch) for batch in _batches(context, detector, body, path))
 
 
 def records_in_lines(
-    context: ReadContext, detector: DocumentDetector, lines: list[Any], path: RecordsPath
+    context: ReadContext, detector: DocumentDetector, lines: Sequence[Any], path: RecordsPath
 ) -> list[Any]:
     """Return the records that a path finds in each line of JSON Lines."""
     with _as_file_errors():
         return [record for line in lines for batch in _batches(context, detector, line, path) for record in batch]
 
 
-def _batches(context: ReadContext, detector: DocumentDetector, body: Any, path: RecordsPath) -> Iterator[list[Any]]:
+def _batches(context: ReadContext, detector: DocumentDetector, body: Any, path: RecordsPath) -> Iterator[Sequence[Any]]:
     located = path.locate(context.run, body)
     if located.array is None and not path.leads_to_null(body):
         keys = ", ".join(list(body)[:20]) if isinstance(body, dict) else "none"
         problem = f"It has no records at {path.text} (its keys: {keys}). Check collectionReference."
         raise Unreadable(problem, Code.RECORDS_MISSING)
-    entries = entries_of(located.array or [])
+    array = located.array or []
+    entries = entries_of(list(map(load_whole, array)) if json_document.hides_a_long_array(body, array) else array)
     has_header = context.options.first_row_as_header
-    if located.holds_rows and (columns := detector.find_columns(body, located.keys, entries.sample, has_header)):
+    if located.holds_rows and (
+        columns := detector.find_columns(body, located.keys, as_list(entries.sample), has_header)
+    ):
         entries = with_column_names(entries, columns)
     for batch in filter(None, entries.batches()):
-        yield batch if located.holds_rows else path.rows(context.run, batch, {})
+        yield from [batch] if located.holds_rows else path.row_batches(context.run, batch, {})
 
 
 class FileRowsReader:
@@ -129,6 +131,7 @@ class FileRowsReader:
         self._spellings: dict[str, str] = {}
         self.earlier_columns: list[str] = []  # of an incremental load's earlier runs, in lower case
         self._first_label = self._label = ""
+        self._usual_names: tuple[str, ...] = ()  # of the latest records that needed no renaming
         self._found: dict[bytes, Json] = {}
 
     def read_rows(self, path: str, content: IO[bytes]) -> Iterator[FileRows]:
@@ -175,7 +178,7 @@ class FileRowsReader:
         """Return the column names, in lower case, that an incremental load remembers."""
         return list(dict.fromkeys([*self._spellings, *self.earlier_columns]))[:_MAX_SAVED_COLUMNS]
 
-    def _find_records(self, chunk: FileChunk) -> Iterator[tuple[Json, list[Any] | ColumnBlock]]:
+    def _find_records(self, chunk: FileChunk) -> Iterator[tuple[Json, Sequence[Any] | ColumnBlock]]:
         """Yield a chunk's records, each time with the settings that found them."""
         content = chunk.content
         if isinstance(content, Document):
@@ -212,13 +215,36 @@ class FileRowsReader:
         spellings = {name: self._spellings.setdefault(name.casefold(), name) for name in names}
         return spellings if len(set(spellings.values())) == len(names) else {name: name for name in names}
 
-    def _rename_records(self, records: list[Any], label: str) -> list[Any]:
+    def _rename_records(self, records: Sequence[Any], label: str) -> Sequence[Any]:
+        """Give the fields of records the spellings of the first file."""
+        if label == self._label and _has_no_other_fields(records, self._usual_names):
+            return records
         names = list(dict.fromkeys(name for record in records if isinstance(record, dict) for name in record))
         self._check_shares_column(names, label)
         spellings = self._first_spellings(names)
         if all(name == spelling for name, spelling in spellings.items()):
+            self._usual_names = tuple(names)
             return records
         return [
             {spellings[name]: value for name, value in record.items()} if isinstance(record, dict) else record
             for record in records
         ]
+
+
+def _has_no_other_fields(records: Sequence[Any], names: tuple[str, ...]) -> bool:
+    """Say whether records that are not decoded yet surely have only these fields."""
+    if not isinstance(records, JsonRecords):
+        return False
+    try:
+        _decoder_of_fields(names).decode(records.array)
+    except (ValueError, RecursionError):  # also for a name that a Struct cannot have
+        return False
+    return True
+
+
+@functools.lru_cache(maxsize=16)
+def _decoder_of_fields(names: tuple[str, ...]) -> msgspec.json.Decoder[Any]:
+    fields = {f"field_{index}": name for index, name in enumerate(names)}
+    skipped = [(field, msgspec.Raw, None) for field in fields]
+    record: Any = msgspec.defstruct("Record", skipped, rename=fields, forbid_unknown_fields=True, gc=False)
+    return msgspec.json.Decoder(list[record])

@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -170,22 +170,39 @@ def parse(content: bytes | Spool, outline: Callable[[Spool], Any]) -> Any:
 
 
 class LongArray(list[Any]):
-    """An array in a large response. It holds the first elements, and `batches` streams all of them."""
+    """An array in a large response. It holds the first elements, and `batches` streams all of them.
+
+    `batches` refuses an element that is too large to be a record. `outlined_batches` gives it alone, as an outline.
+    """
 
     length: int
-    batches: Callable[[], Iterator[list[Any]]]
+    size: int  # in bytes
+    batches: Callable[[], Iterator[Sequence[Any]]]
+    outlined_batches: Callable[[], Iterator[Sequence[Any]]]
 
 
-def hides_a_long_array(body: Any, rows: list[Any] | None) -> bool:
-    """Tell whether rows that were picked from a large body could lack elements that its outline left out."""
-    return bool(rows) and not isinstance(rows, LongArray) and is_shortened(body)
+class LongObject(dict[str, Any]):
+    """An object that is too large to be a record. It holds the first and last members, and can stream all of them."""
+
+    size: int
+    outlined_batches: Callable[[], Iterator[dict[str, Any]]]
+
+
+def hides_a_long_array(_body: Any, rows: list[Any] | None) -> bool:
+    """Tell whether rows that were picked from a large body lack something that its outline left out."""
+    return not isinstance(rows, LongArray) and any(map(is_shortened, rows or ()))
 
 
 def is_shortened(value: Any) -> bool:
-    """Tell whether a value contains a `LongArray` that does not hold all its elements."""
-    if isinstance(value, LongArray):
-        return len(value) < value.length
+    """Tell whether a value is an outline, which lacks part of the real value."""
+    if isinstance(value, LongArray | LongObject):
+        return True
     return isinstance(value, dict) and any(map(is_shortened, value.values()))
+
+
+def record_too_large() -> Failure:
+    fix = 'If it holds the records, lead collectionReference to them by names and [*]. Or save the data with "format": "binary".'
+    return Failure(Code.RECORD_TOO_LARGE, f"One record is over 16 MiB. {fix}")
 
 
 _THROTTLE_CODES = re.compile(r"THROTTLED|RATE_?LIMIT(ED|_EXCEEDED)?|TOO_MANY_REQUESTS|COMPLEXITY_BUDGET_EXHAUSTED")

@@ -1,111 +1,121 @@
-"""Reads JSON that is too large for memory in two passes: first its outline, and then the array that is wanted."""
+"""Reads JSON that is too large for memory: first its outline, and then the batches of whatever is wanted."""
 
 import functools
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import ijson
+import msgspec
 
-from factotum.clients.http import ChunkReader
 from factotum.contracts.reader import MAX_RECORD_BYTES
-from factotum.core.codes import Code
 from factotum.core.deadline import Deadline
-from factotum.core.errors import Failure
+from factotum.core.records import JsonRecords
 from factotum.core.text import exact
-from factotum.sources.rest.document import LongArray
+from factotum.sources.rest.document import LongArray, LongObject, record_too_large
+from factotum.sources.rest.json_index import LargeValue, MemberRun, SpoolReader, enclosed, index_document, split_array
 from factotum.table.spool import Spool
 
-_KEPT_ELEMENTS = 20
-_BATCH_BYTES = 1024 * 1024
-_OPENS, _CLOSES = ("start_map", "start_array"), ("end_map", "end_array")
-
-
-class _LimitedReader:
-    """A spool as a file for ijson. It refuses a record that is too large."""
-
-    def __init__(self, deadline: Deadline, spool: Spool) -> None:
-        self._deadline, self._file = deadline, ChunkReader(spool.frames())
-        self.record_bytes = 0
-
-    def read(self, size: int) -> bytes:
-        """Return the next bytes, and count them towards the current record."""
-        self._deadline.check()
-        data = self._file.read(size) or b""
-        self.record_bytes += len(data)
-        if self.record_bytes > MAX_RECORD_BYTES + _BATCH_BYTES:
-            message = 'One record is over 16 MiB. Save the response with "format": "binary".'
-            raise Failure(Code.RECORD_TOO_LARGE, message)
-        return data
+_KEPT_MEMBERS = 20
+_KEPT_BYTES = 1024 * 1024
+_Outline = tuple[Any, int]  # a value, and how many bytes of JSON it holds
 
 
 def outline(deadline: Deadline, spool: Spool) -> Any:
-    """Parse a spool, but keep only the first elements of each outermost array. Raises ValueError."""
-    reader = _LimitedReader(deadline, spool)
-    events = ijson.basic_parse(reader)
-
-    def build(first: tuple[str, Any], keys: tuple[str, ...] | None, depth: int) -> Any:
-        """Build the value that starts with an event. `keys` is its path from the root, or None inside an array."""
-        event, value = first
-        if depth > exact.MAX_DEPTH and event in _OPENS:
-            raise exact.too_deep()
-        if event == "start_map":
-            names = (key for _, key in iter(events.__next__, ("end_map", None)))
-            return {key: build(next(events), None if keys is None else (*keys, key), depth + 1) for key in names}
-        if event != "start_array":
-            return value
-        elements = iter(events.__next__, ("end_array", None))
-        if keys is None:
-            return [build(element, None, depth + 1) for element in elements]
-        array, outside, size = LongArray(), reader.record_bytes, 0
-        array.length = 0
-        for element in elements:
-            reader.record_bytes = 0
-            if array.length < _KEPT_ELEMENTS and size < _BATCH_BYTES:
-                array.append(build(element, None, depth + 1))
-                size += reader.record_bytes
-            elif element[0] in _OPENS:
-                _skip_value(events, exact.MAX_DEPTH - depth)
-            array.length += 1
-        reader.record_bytes = outside + min(size, _BATCH_BYTES)
-        array.batches = functools.partial(_stream_array, deadline, spool, keys, array.length)
-        return array
-
-    try:
-        body = build(next(events), (), 1)
-        next(events, None)  # fails on anything after the value
-    except ijson.JSONError as error:
-        raise ValueError(str(error).splitlines()[0]) from None
-    return body
+    """Parse a spool, with a `LongArray` or a `LongObject` for each value that is not worth holding. Raises ValueError."""
+    reader = SpoolReader(deadline, spool)
+    if root := index_document(reader):
+        return _outline_of(reader, root)[0]
+    if len(text := reader.read(0, MAX_RECORD_BYTES + 1)) > MAX_RECORD_BYTES:
+        raise record_too_large()
+    return exact.decode(text)
 
 
-def _skip_value(events: Iterator[tuple[str, Any]], levels: int) -> None:
-    """Skip to the end of the object or array that has just been opened."""
-    depth = 1
-    for event, _ in events:
-        if event in _OPENS:
-            depth += 1
-            if depth > levels:
-                raise exact.too_deep()
-        elif event in _CLOSES:
-            depth -= 1
-            if not depth:
-                return
+def _outline_of(reader: SpoolReader, value: LargeValue) -> _Outline:
+    return _outline_array(reader, value) if value.brackets == b"[]" else _outline_object(reader, value)
 
 
-def _stream_array(deadline: Deadline, spool: Spool, keys: tuple[str, ...], length: int) -> Iterator[list[Any]]:
-    """Yield the elements of the array at a path, in batches."""
-    file = ChunkReader(spool.frames())
-    found = ijson.sendable_list()
-    parser = ijson.items_coro(found, ".".join([*keys, "item"]))
-    count = 0
-    while data := file.read(_BATCH_BYTES):
-        deadline.check()
-        parser.send(data)
-        if found:
-            count += len(found)
-            yield found[:]
-            found.clear()
-    parser.close()
-    if count != length:  # ijson's dotted prefix can match a second array
-        message = 'Two arrays in this large response have the same dotted path. Save it with "format": "binary".'
-        raise Failure(Code.UNCLEAR_RECORDS, message)
+def _outline_array(reader: SpoolReader, array: LargeValue) -> _Outline:
+    """Keep an array's first elements."""
+    kept, held = LongArray(), 0
+    for part in array.parts:
+        if len(kept) == _KEPT_MEMBERS or held >= _KEPT_BYTES:
+            break
+        if isinstance(part, MemberRun):
+            first = _records(reader, part)[: _KEPT_MEMBERS - len(kept)]
+            elements, size = list(first), len(first.array)
+        else:
+            element, size = _whole_or_outline(reader, part)
+            elements = [element]
+        kept += elements
+        held += size
+    if len(kept) == array.length and not any(map(_is_too_large, array.parts)):
+        return list(kept), held
+    kept.length, kept.size = array.length, array.size
+    kept.batches = functools.partial(_array_batches, reader, array, may_outline=False)
+    kept.outlined_batches = functools.partial(_array_batches, reader, array, may_outline=True)
+    return kept, held
+
+
+def _outline_object(reader: SpoolReader, value: LargeValue) -> _Outline:
+    """Keep every member of an object, unless that is more than one record may hold."""
+    if sum(part.size for part in value.parts if isinstance(part, MemberRun)) <= MAX_RECORD_BYTES:
+        members: dict[str, Any] = {}
+        held = 0
+        for part in value.parts:
+            more, size = _outline_members(reader, part)
+            members |= more
+            if (held := held + size) > MAX_RECORD_BYTES:
+                members.clear()
+                break
+        else:
+            return members, held
+    # The last members too, since a field about paging may follow the records.
+    (first, first_size), (last, last_size) = (_outline_members(reader, value.parts[at]) for at in (0, -1))
+    kept = LongObject([*itertools.islice(first.items(), _KEPT_MEMBERS), *list(last.items())[-_KEPT_MEMBERS:]])
+    kept.size, kept.outlined_batches = value.size, functools.partial(_object_batches, reader, value)
+    return kept, first_size + last_size
+
+
+def _outline_members(reader: SpoolReader, part: MemberRun | LargeValue) -> _Outline:
+    """Return the members in one part of an object."""
+    if isinstance(part, MemberRun):
+        return _decode(enclosed(reader.read(part.start, part.size), b"{}")), part.size
+    member, size = _outline_of(reader, part)
+    return {part.name: member}, size
+
+
+def _array_batches(reader: SpoolReader, array: LargeValue, *, may_outline: bool) -> Iterator[Sequence[Any]]:
+    for part in array.parts:
+        if not _is_too_large(part):
+            yield _records(reader, part)
+        elif may_outline and isinstance(part, LargeValue):
+            yield [_outline_of(reader, part)[0]]
+        else:
+            raise record_too_large()
+
+
+def _object_batches(reader: SpoolReader, value: LargeValue) -> Iterator[dict[str, Any]]:
+    for part in value.parts:
+        if isinstance(part, MemberRun):
+            yield _outline_members(reader, part)[0]
+        else:
+            yield {part.name: _whole_or_outline(reader, part)[0]}
+
+
+def _records(reader: SpoolReader, part: MemberRun | LargeValue) -> JsonRecords:
+    """Return the elements in one part of an array."""
+    return JsonRecords(split_array(enclosed(reader.read(part.start, part.size), b"[]")))
+
+
+def _whole_or_outline(reader: SpoolReader, value: LargeValue) -> _Outline:
+    if _is_too_large(value):
+        return _outline_of(reader, value)
+    return _decode(reader.read(value.start, value.size)), value.size
+
+
+def _is_too_large(part: MemberRun | LargeValue) -> bool:
+    return part.size > MAX_RECORD_BYTES
+
+
+def _decode(text: bytes) -> Any:
+    return JsonRecords([msgspec.Raw(text)])[0]

@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
@@ -13,17 +14,18 @@ from factotum.contracts.api_plan import ArrayColumns
 from factotum.contracts.page import Entries
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
+from factotum.core.records import as_list
 from factotum.core.run import Run
 from factotum.core.text import exact
 from factotum.core.text.paths import JsonLocation, JsonPath, Match, PathText, parse_path
 from factotum.guards.envelope import are_wrappers, each_is_keyed, holds_no_data, is_keyed_by_id
 from factotum.guards.nested_lists import refuse_cut_lists
-from factotum.sources.rest.document import LongArray, is_shortened
+from factotum.sources.rest import streamed_rows
+from factotum.sources.rest.document import LongArray, LongObject, is_shortened, record_too_large
 from factotum.sources.rest.packed import PackedArray
 
 KEY_COLUMN = "_key"
 WHOLE_ARRAY = "$[:]"  # the body, but only if it is an array. "$" also takes an object, as one record
-_FIRST_SELECTOR = re.compile(r"\.?(?=\[\s*[*?])|(?=(?<!\.)\.\*)|$")  # before the first [*], [?…] or .*
 _ENDS_IN_SELECTOR = re.compile(r"(\*|\?.*)\]$")  # in [*] or [?…]
 _NAME_BEFORE_SELECTOR = re.compile(r"""(?:([\w-]+)|['"]([^'"]+)['"]\])\.?(?=\[\s*[*?\d])""")
 _START_OF_JSON = re.compile(r"\s*[\[{]")
@@ -47,16 +49,23 @@ class RecordsPath:
 
     def locate(self, run: Run, body: Any) -> Located:
         """Find the list in a body. A lone object is a list of one, and an object under a wildcard lists its members."""
+        if is_shortened(body) and not streamed_rows.can_follow(self.head, body):
+            body = streamed_rows.load_whole(body)
         matches = self.head.matches(body, run.deadline)
         if not matches:
             return Located(None)
         found, keys = matches[0].value, matches[0].keys
         if self.head.is_singular and isinstance(found, list):
-            return Located(found, keys, holds_rows=self.rest is None)
+            return Located(
+                streamed_rows.with_outlines(found) if self.rest else found, keys, holds_rows=self.rest is None
+            )
         if self.text == WHOLE_ARRAY or (self.head.is_singular and not isinstance(found, dict)):
             return Located(None, keys)
         if self.head.is_singular and not self.rest:
             return Located([found], keys)
+        if self.rest and is_shortened(found):
+            stream = streamed_rows.RowStream(run, _rows_of, spread=True, sizes=None)
+            return Located(streamed_rows.as_long_array(lambda: stream.rows(self.text, body)), keys)
         full_path = parse_path(self.text)
         if not self.head.is_singular:  # the lists are inside records, where the pager cannot page through them
             refuse_cut_lists(run.report, [body], full_path.names)
@@ -65,7 +74,7 @@ class RecordsPath:
     def leads_through_wrappers(self, located: Located) -> bool:
         """Tell whether a page's entries only wrap its rows, as under `$.results[*].series[*].values[*]`."""
         entries = located.array or []
-        if located.holds_rows or not (self.rest and self.rest.names) or is_shortened(entries):
+        if located.holds_rows or not (self.rest and self.rest.names) or streamed_rows.lacks_elements(entries):
             return False
         return are_wrappers(entries) or (len(entries) == 1 and holds_no_data(entries[0]))
 
@@ -75,10 +84,16 @@ class RecordsPath:
         matches = self.rest.matches(located.array, run.deadline)
         spread = not self.keeps_arrays
         lists = {match.keys if spread else match.keys[:-1] for match in matches}
-        if len(lists) == 1:  # the guards then read the fields on the whole path as the page's envelope
-            return Located(_rows_of(matches, spread=spread), (*located.keys, *lists.pop()))
-        refuse_cut_lists(run.report, located.array or [], self.rest.names)
-        return Located(_rows_of(matches, spread=spread), located.keys) if matches else Located(None)
+        holders = (holder for keys in lists for holder in streamed_rows.holders_on(located.array, keys))
+        # With one list, the guards read the fields on the whole path as the page's envelope.
+        is_one_list = len(lists) == 1 and not any(map(streamed_rows.lacks_elements, holders))
+        keys = (*located.keys, *lists.pop()) if is_one_list else located.keys
+        if is_shortened(located.array):
+            stream, path = streamed_rows.RowStream(run, _rows_of, spread, None if is_one_list else {}), self.rest.text
+            return Located(streamed_rows.as_long_array(lambda: stream.rows(path, located.array)), keys)
+        if not is_one_list:
+            refuse_cut_lists(run.report, located.array or [], self.rest.names)
+        return Located(_rows_of(matches, spread=spread), keys) if matches else Located(None)
 
     def with_embedded_json(self, body: Any) -> Any:
         """Parse any JSON that arrives as text on this path, as in ASP.NET's `{"d": "[…]"}`."""
@@ -116,8 +131,26 @@ class RecordsPath:
             body = body[name]
         return body is None
 
+    def row_batches(self, run: Run, entries: Sequence[Any], sizes: Mapping[str, int]) -> Iterator[Sequence[Any]]:
+        """Pick the rows out of a page's entries, in several batches if an entry is too large to be held."""
+        assert self.rest
+        if streamed_rows.holds_an_outline(entries):
+            stream = streamed_rows.RowStream(run, _rows_of, not self.keeps_arrays, sizes)
+            batches = filter(None, stream.rows_of_batch(self.rest.text, entries))
+            if first := next(batches, None):
+                yield from itertools.chain([first], batches)
+            else:
+                self._checked_matches(run, as_list(entries), sizes)
+        else:
+            yield entries if self.rest.text == streamed_rows.EVERY_ELEMENT else self.rows(run, as_list(entries), sizes)
+
     def rows(self, run: Run, entries: list[Any], sizes: Mapping[str, int]) -> list[Any]:
         """Pick the rows out of a page's entries."""
+        if streamed_rows.holds_an_outline(entries):
+            raise record_too_large()
+        return _rows_of(self._checked_matches(run, entries, sizes), spread=not self.keeps_arrays)
+
+    def _checked_matches(self, run: Run, entries: list[Any], sizes: Mapping[str, int]) -> list[Match]:
         assert self.rest
         refuse_cut_lists(run.report, entries, self.rest.names, sizes)
         matches = self.rest.matches(entries, run.deadline)
@@ -127,7 +160,7 @@ class RecordsPath:
                 message = f"A page has entries, but {self.text} matches none. Check collectionReference."
                 raise Failure(Code.RECORDS_MISSING, message)
             run.report.warn(f"Some entries have nothing at {self.text}, and so gave no row.")
-        return _rows_of(matches, spread=not self.keeps_arrays)
+        return matches
 
     def _ends_in_list(self, entries: list[Any]) -> bool:
         """Tell whether the entries that gave no row only have an empty list."""
@@ -159,7 +192,7 @@ def records_path(text: str) -> RecordsPath:
     """Parse `collectionReference`, and split it at the first wildcard or filter."""
     if text == WHOLE_ARRAY:
         return RecordsPath(text, parse_path("$"))
-    head, rest = _FIRST_SELECTOR.split(text, maxsplit=1)
+    head, rest = streamed_rows.FIRST_SELECTOR.split(text, maxsplit=1)
     if rest and parse_path(head or "$").is_singular:
         return RecordsPath(text, parse_path(head or "$"), parse_path(f"${rest}"))
     return RecordsPath(text, parse_path(text))
@@ -175,7 +208,7 @@ def parse_if_json(value: Any) -> Any:
 
 def _parse_along(value: Any, names: list[str]) -> Any:
     value = parse_if_json(value)
-    if names and isinstance(value, dict) and names[0] in value:
+    if names and isinstance(value, dict) and not isinstance(value, LongObject) and names[0] in value:
         return value | {names[0]: _parse_along(value[names[0]], names[1:])}
     return value
 
