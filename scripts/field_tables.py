@@ -6,7 +6,7 @@ import re
 import sys
 from pathlib import Path
 
-from pydantic import BaseModel
+from factotum.core.request.model import Model
 
 ROOT = Path(__file__).resolve().parent.parent
 # <!-- fields: module.Model, less module.Base --> names a model, and the bases whose fields another table lists.
@@ -14,22 +14,20 @@ _TABLE = re.compile(r"(<!-- fields: (.*?) -->\n)(?:\|.*\n)*")
 _CODES = re.compile(r"(<!-- codes: (all|allow) -->\n)(?:\|.*\n)*")
 
 
-def _model(name: str) -> type[BaseModel]:
+def _model(name: str) -> type[Model]:
     module, _, attribute = name.rpartition(".")
-    model: type[BaseModel] = getattr(importlib.import_module(f"factotum.{module}"), attribute)
+    model: type[Model] = getattr(importlib.import_module(f"factotum.{module}"), attribute)
     return model
 
 
 def _table(match: re.Match[str]) -> str:
     model, *bases = map(_model, match[2].split(", less "))
     rows = ["| Field | Default | Meaning |", "|---|---|---|"]
-    for name, field in model.model_fields.items():
-        if field.description and not any(
-            name in base.model_fields and base.model_fields[name].description for base in bases
-        ):
+    for field, (key, meaning) in zip(model.model_fields.values(), model.meanings().items(), strict=True):
+        if meaning and not any(base.meanings().get(key) for base in bases):
             shown = isinstance(field.default, bool | int | str) and field.default != ""
             default = "required" if field.is_required() else f"`{json.dumps(field.default)}`" if shown else ""
-            rows.append(f"| `{field.alias}` | {default} | {' '.join((field.description or '').split())} |")
+            rows.append(f"| `{key}` | {default} | {' '.join(meaning.split())} |")
     return match[1] + "\n".join(rows) + "\n"
 
 

@@ -175,7 +175,9 @@ class MemoryStorage:
 def memory_storage(world, monkeypatch):
     """Give the app in this process an empty host storage in memory."""
     clients = {name: MemoryContainer(name) for name in (state.JOBS, state.STATE)}
-    containers = {name: dataclasses.replace(state.host_container(name), client=clients[name]) for name in clients}
+    containers = {name: state.host_container(name) for name in clients}
+    for name, container in containers.items():
+        vars(container)["client"] = clients[name]
     messages, real_lease = MemoryQueue(), azure.storage.blob.BlobLeaseClient
 
     def make_lease(blob, lease_id=None):

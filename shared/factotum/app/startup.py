@@ -17,5 +17,7 @@ def prepare_process() -> None:
     for name in QUIET_LOGGERS:
         logging.getLogger(name).setLevel(logging.ERROR)
     gc.set_threshold(GC_THRESHOLD)
+    # pydantic would search every installed package for plugins, which would see each request.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # So that Arrow reuses the memory that parsing has freed, rather than taking more.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")

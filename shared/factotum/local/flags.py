@@ -91,8 +91,9 @@ def _build_parser(operation: Operation) -> argparse.ArgumentParser:
     if "headers" in operation.model.model_fields:
         parser.add_argument("-H", "--header", action="append", help='as for curl: "Name: value". It may be repeated')
     operation.model.model_rebuild()
+    meanings = operation.model.meanings()
     for field in operation.model.model_fields.values():
-        key, meaning = str(field.alias), without_markdown(field.description or "").replace("%", "%%")
+        key, meaning = str(field.alias), without_markdown(meanings[str(field.alias)]).replace("%", "%%")
         is_switch = isinstance(field.default, bool) or field.annotation == bool | None or key in _NEEDS_NO_VALUE
         switch_options: dict[str, Any] = {"nargs": "?", "const": True} if is_switch else {}
         add_flag(_as_flag(key), dest=key, help=meaning, **switch_options)

@@ -35,7 +35,7 @@ from factotum.operations.load_identity import (
     source_fields,
 )
 from factotum.operations.sink_rules import appends, check_appends, check_is_unbounded
-from factotum.sinks.registry import Targets
+from factotum.sinks.field import Targets
 from factotum.table.parts import FILE_PATH, SHEET_NAME
 from factotum.table.shape import ColumnChoice, OwnShape, Shape, SinkShape
 from factotum.upgrade.hashes import load_ids_in_0_1, scope_in_0_2

@@ -26,7 +26,7 @@ from factotum.operations.load_identity import (
     source_fields,
 )
 from factotum.operations.sink_rules import appends, check_appends, check_is_unbounded
-from factotum.sinks.registry import Targets
+from factotum.sinks.field import Targets
 from factotum.table.values.types import DataType, Kind
 
 FOREACH_LIMIT = 100_000

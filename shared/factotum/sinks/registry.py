@@ -42,4 +42,3 @@ else:
     _shown = {model: SkipJsonSchema[Any] if model is LocalTarget else model for model in reversed(TARGETS)}
     _tagged = [Annotated[shown, Tag(model.__name__)] for model, shown in _shown.items()]
     AnyTarget = Annotated[functools.reduce(operator.or_, _tagged), Discriminator(_tag_of)]
-Targets = Annotated[tuple[AnyTarget, ...], BeforeValidator(one_or_many), Field(max_length=10)]

@@ -1,11 +1,12 @@
 """Opens blob containers, and explains their errors."""
 
+import functools
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
-from urllib.parse import urlsplit
+from urllib.parse import quote, urlsplit
 
 from factotum.clients import credentials
 from factotum.core import settings
@@ -25,6 +26,8 @@ SCOPE = "https://storage.azure.com/.default"
 _ONELAKE_ACCOUNT = re.compile(r"([a-z0-9]+-)?onelake")
 # The parts of a connection string with which it signs its own requests.
 _KEY_OR_SAS = re.compile(r"(?i)(AccountKey|SharedAccessSignature|UseDevelopmentStorage)\s*=")
+# A connection string that has only addresses, with that of the blobs first.
+_ONLY_ENDPOINTS = re.compile(r"BlobEndpoint=(https://[\w.:/-]+?)/*(;(Queue|Table|File)Endpoint=[^;]*)*;?")
 # Where the Functions host, deployments and Factotum itself keep keys, code and state.
 _OWN_CONTAINERS = re.compile(
     r"azure-webjobs-.*|factotum-(jobs|state|package)|app-package(-.*)?|deploymentpackage"
@@ -75,18 +78,24 @@ class Container:
     """A blob container, with the setting and the role to name if access is refused."""
 
     account: str
-    client: "ContainerClient"
+    name: str
     setting: str
+    connection: str = field(repr=False)
     role: str = "Storage Blob Data Contributor"
+
+    @functools.cached_property
+    def client(self) -> "ContainerClient":
+        """The SDK's client. It is made on first use, because a listing that signs in with a token needs no SDK."""
+        return service(self.setting, self.connection).get_container_client(self.name)
 
     @property
     def label(self) -> str:
-        return f"{self.account}/{self.client.container_name}"
+        return f"{self.account}/{self.name}"
 
     @property
     def uses_identity(self) -> bool:
         """Whether requests are signed with a token, and not with a key or a SAS."""
-        return isinstance(self.client.credential, credentials.AppCredential)
+        return not _KEY_OR_SAS.search(self.connection)
 
     def call(self, run: RunControl, method: Callable[..., T], *args: Any, **options: Any) -> T:
         """Call an SDK method with our timeouts, retries and errors."""
@@ -157,16 +166,17 @@ class Container:
 
     def listing_access(self, run: RunControl) -> tuple[str, dict[str, str]]:
         """Return a URL that is ready for more query parameters, and the headers that authorise a listing."""
-        from azure.storage.blob import generate_container_sas
-
-        url = urlsplit(self.client.url)
+        endpoints = _ONLY_ENDPOINTS.fullmatch(self.connection)
+        url = urlsplit(f"{endpoints[1]}/{quote(self.name)}" if endpoints else self.client.url)
         bare = url._replace(query="").geturl()
         if self.uses_identity:
             return f"{bare}?", {"Authorization": f"Bearer {credentials.app_token(SCOPE)}"}
         if url.query:
             return f"{bare}?{url.query}&", {}
-        key, name, expiry = self.client.credential, self.client.container_name, now() + timedelta(hours=1)
-        sas = generate_container_sas(key.account_name, name, key.account_key, permission="l", expiry=expiry)
+        from azure.storage.blob import generate_container_sas
+
+        key, expiry = self.client.credential, now() + timedelta(hours=1)
+        sas = generate_container_sas(key.account_name, self.name, key.account_key, permission="l", expiry=expiry)
         return f"{bare}?{sas}&", {}
 
 
@@ -177,8 +187,9 @@ def open_container(account: str, name: str, *, read_only: bool = False) -> Conta
     setting = settings.named("STORAGE_CONNECTION", account)
     suffix = "fabric.microsoft.com" if is_onelake(account) else endpoint_suffix()
     connection = settings.get(setting) or f"BlobEndpoint=https://{account}.blob.{suffix}"
-    client = service(setting, connection).get_container_client(name)
-    return Container(account, client, setting, "Storage Blob Data Reader" if read_only else Container.role)
+    if not _ONLY_ENDPOINTS.fullmatch(connection):
+        service(setting, connection)  # refuses a wrong setting before anything is read
+    return Container(account, name, setting, connection, "Storage Blob Data Reader" if read_only else Container.role)
 
 
 def is_folder_marker(size: int, metadata: dict[str, str]) -> bool:

@@ -54,8 +54,7 @@ def host_connection() -> str:
 
 
 def host_container(name: str) -> Container:
-    client = storage_.service(SETTING, host_connection()).get_container_client(name)
-    return Container("the host storage", client, SETTING)
+    return Container("the host storage", name, SETTING, host_connection())
 
 
 def housekeeping_run(seconds: float = 10) -> RunControl:

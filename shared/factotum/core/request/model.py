@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType
 from typing import Any, ClassVar, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
+from pydantic_core import CoreSchema
 
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, bad_request
 from factotum.core.request.body import refuse_expression
 from factotum.core.request.fields import parse_json_text
+from factotum.core.request.meanings import meaning_of
 from factotum.core.request.mistakes import (
     Mistake,
     RequestKeys,
@@ -45,7 +47,6 @@ class Model(BaseModel):
         frozen=True,
         extra="forbid",
         coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
         defer_build=True,
     )
     # A subclass adds to the dicts and sets of its bases.
@@ -59,6 +60,16 @@ class Model(BaseModel):
     @classmethod
     def __pydantic_init_subclass__(cls, **_: Any) -> None:
         _TYPE_NAMES.add(cls.__name__)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, schema: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        """Add each field's meaning to the model's JSON schema."""
+        described = handler(schema)
+        properties = handler.resolve_ref_schema(described)["properties"]
+        for key, meaning in cls.meanings().items():
+            if meaning and key in properties:
+                properties[key]["description"] = meaning
+        return described
 
     @model_validator(mode="wrap")
     @classmethod
@@ -108,9 +119,9 @@ class Model(BaseModel):
         """Add a field's description and the model's example to the mistake that the field is missing."""
         if len(mistake.where) != 1 or mistake.where[0] in values:
             return mistake
-        meaning = next(field.description for field in cls.model_fields.values() if field.alias == mistake.where[0])
+        meaning = cls.meanings()[str(mistake.where[0])]
         example = "" if any(cls.example in other.text for other in earlier) else cls.example
-        sentences = [as_sentence(mistake.text), without_markdown(meaning or ""), example]
+        sentences = [as_sentence(mistake.text), without_markdown(meaning), example]
         return mistake._replace(text=" ".join(filter(None, sentences)))
 
     def _check_rules(self) -> Iterator[str]:
@@ -130,6 +141,11 @@ class Model(BaseModel):
     def wire_names(cls) -> list[str]:
         """Return the fields' names as a request spells them."""
         return [field.alias or name for name, field in cls.model_fields.items()]
+
+    @classmethod
+    def meanings(cls) -> dict[str, str]:
+        """Return each field's docstring, by the name that a request gives the field. This reads source files."""
+        return {field.alias or name: meaning_of(cls, name) for name, field in cls.model_fields.items()}
 
     @classmethod
     def is_blank(cls, key: str, value: Any) -> bool:
