@@ -26,7 +26,7 @@ _OWN_BYTES = 48 * MB  # what a run may use without asking
 _LEAST_SHARED_BYTES = 400 * MB  # so that no setting refuses an ordinary export
 _STREAMING_BYTES = 200 * MB  # the batches and buffers between a source and its sinks
 _BYTES_PER_JSON_BYTE = 25  # parsed, for the several pages or records that are on their way to a sink at once
-_SMALL_JSON_BYTES = 2 * MB
+_SMALL_JSON_BYTES = 3 * MB
 _USUAL_JSON_BYTES = 6 * 1024 * 1024
 _POLL_SECONDS = 0.1
 
@@ -64,6 +64,7 @@ class _Claim:
     is_kept: bool
 
 
+_UNPARSED = Use("Reading so many pages at once", "Lower concurrency")
 _STREAMING = Use("This export", "Split it into several requests")
 
 
@@ -75,6 +76,7 @@ class RunMemory:
         self._kept: dict[Use, int] = {}  # until the attempt ends
         self._held: dict[_Claim, int] = {}  # until a block ends
         self._waiting: set[_Claim] = set()
+        self._unparsed = 0
         self._is_closed = self._ran_out_of_time = False
 
     @property
@@ -100,6 +102,18 @@ class RunMemory:
         """Keep the memory to stream pages or records of this many bytes. Call this before parsing."""
         if length > _SMALL_JSON_BYTES:  # all usual sizes ask for the same, so that a run seldom has to ask twice
             self.keep_for_streaming(_BYTES_PER_JSON_BYTE * max(length, _USUAL_JSON_BYTES))
+
+    @contextlib.contextmanager
+    def waiting_to_parse(self, length: int) -> Iterator[None]:
+        """Count a page that has been downloaded, for as long as the block waits with it."""
+        with _changed:
+            self._unparsed += length
+        try:
+            self.keep(_UNPARSED, self._unparsed)
+            yield
+        finally:
+            with _changed:
+                self._unparsed -= length
 
     @contextlib.contextmanager
     def holding(self, use: Use, size: int) -> Iterator[Callable[[int], None]]:

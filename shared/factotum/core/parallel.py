@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 from factotum.core.codes import Code
 from factotum.core.deadline import Deadline
 from factotum.core.errors import Failure
+from factotum.core.memory import RunMemory
 
 T = TypeVar("T")
 _POLL_SECONDS = 0.1
@@ -159,13 +160,16 @@ def chain_in_parallel(deadline: Deadline, streams: Iterable[Iterable[T]], width:
             channel.closed = True
 
 
-def wait_to_read_ahead(size: int) -> None:
-    """Wait before parsing `size` bytes, if this thread is ahead in a chain that has already parsed enough ahead.
+def wait_to_parse(memory: RunMemory, size: int) -> None:
+    """Wait for the memory to parse `size` bytes of JSON.
 
-    The stream that is being read never waits. Hold no lock that such a stream may need.
+    In a chain, the streams ahead parse only a few megabytes between them, and then wait until they are read. So hold
+    no lock that the stream which is being read may need.
     """
+    memory.keep_for_json(size)
     if channel := getattr(_producing, "channel", None):
-        channel.wait_for_room(size)
+        with memory.waiting_to_parse(size):
+            channel.wait_for_room(size)
 
 
 def _start_producer(deadline: Deadline, values: Iterable[T], channel: _Channel[T]) -> _Channel[T]:

@@ -20,6 +20,7 @@ from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.core.memory import MB
 from factotum.core.parallel import produce_ahead
+from factotum.core.records import JsonRecords
 from factotum.core.run import Run
 from factotum.core.text import exact
 from factotum.core.text.exact import Json
@@ -117,6 +118,8 @@ def read_and_stage(run: Run, options: ExportOptions, source: Source, delivery: D
     rows = size = 0
     with contextlib.closing(produce_ahead(run.deadline, source.read())) as batches:
         for records, part in batches:
+            if isinstance(records, JsonRecords):  # they are not parsed yet, and one of them may be very long
+                run.memory.keep_for_json(_estimate_bytes(records))
             if size < _SHORT_READ_BYTES and (size := size + _estimate_bytes(records)) >= _SHORT_READ_BYTES:
                 run.memory.keep_for_streaming(_BYTES_PER_FURTHER_SINK * max(0, len(options.targets) - 1))
             if part.role in PARENTS:
@@ -137,6 +140,8 @@ def read_and_stage(run: Run, options: ExportOptions, source: Source, delivery: D
 
 def _estimate_bytes(records: "Sequence[Any] | ColumnBlock") -> int:
     """Estimate a batch's size. Values that are not in Arrow are taken to be like the last one."""
+    if isinstance(records, JsonRecords):
+        return sum(map(len, records.texts))
     if isinstance(records, Sequence):
         return len(records) and len(records) * len(repr(records[-1]))
     return sum(

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 from abc import abstractmethod
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from typing import Annotated, Any, ClassVar, Self, TypeVar
 from urllib.parse import quote
 
@@ -25,7 +25,7 @@ from factotum.sources.rest.paging.pager import Pager
 from factotum.table.parts import BatchRole
 
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")  # such as {id}
-Batches = Generator[list[Any], None, None]
+Batches = Generator[Sequence[Any], None, None]
 # The vault may answer with the same statuses, and its refusals are never skipped.
 _FROM_THE_SOURCE = (
     Code.SOURCE_DENIED,
@@ -194,7 +194,7 @@ def paging_report(top: Pager, for_each: Children | None) -> dict[str, Any]:
 def _read_level(top: Pager, level: Children, parents: Batches, inherited: list[str], findings: Findings) -> Batches:
     read = functools.partial(_read_child, top, level, inherited, findings)
 
-    def streams() -> Iterator[Iterable[list[Any]]]:
+    def streams() -> Iterator[Iterable[Sequence[Any]]]:
         for batch in parents:
             yield from [[batch]] if isinstance(batch, RowlessParents) else map(read, batch)
 
