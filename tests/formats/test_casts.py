@@ -26,7 +26,7 @@ from tests.formats.calls import refusal
 WHOLES = ["0", "1", "00", "01", "99", "109", str(2**31 - 1), str(2**31), "9" * 15, "9" * 17, "9" * 19, "9" * 40, "0x1"]
 NUMBERS = list(map("".join, itertools.product(["", "-"], WHOLES, ["", ".0", ".05", ".500", ".005", "e1"])))
 CLOCKS = itertools.product("T ", ["00:00:00", "23:59:00", "24:00:00"], ["", ".0", ".120", ".1230000", ".1234567"])
-TIMES = map("".join, itertools.product(map("".join, CLOCKS), ["", "Z", "-00:00", "-01:30"]))
+TIMES = map("".join, itertools.product(map("".join, CLOCKS), ["", "Z", "-00", "+0530", "-01:30"]))
 DAYS = list(map("".join, itertools.product(["2024-02-29", "2026-02-29", "9999-12-31"], ["", *TIMES])))
 
 

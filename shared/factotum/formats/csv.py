@@ -1,7 +1,9 @@
 """The CSV writer. Arrow's own writer quotes all text, and Python's cannot tell null from the empty string."""
 
+import contextlib
 import io
 import re
+from collections.abc import Iterator
 from typing import IO, Any, ClassVar
 
 import pyarrow as pa
@@ -12,7 +14,9 @@ from factotum.contracts.layout import CsvDialect
 from factotum.contracts.reader import MAX_RECORD_BYTES, Unreadable
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
+from factotum.core.parallel import produce_ahead
 from factotum.formats.readers.splitter import CsvSplitter
+from factotum.table.cells import may_contain
 from factotum.table.table import Table
 
 _BYTE_ORDER_MARK = "\ufeff"  # a reader would drop it from the start of the file
@@ -26,18 +30,23 @@ class Csv(Format):
     form: ClassVar[Form] = Form.TABLE
 
     def write_table(self, table: Table) -> None:
-        encoder, delimiter = _FieldEncoder(self.options), self.options.column_delimiter
+        encoder = _FieldEncoder(self.options)
         if self.options.first_row_as_header and table.columns:
             header = encoder.encode(pa.array([column.name for column in table.columns], pa.string()), "the header")
-            self.file.write(_join(header, delimiter) + b"\r\n")
-        for batch in table.batches():
-            columns = [encoder.encode(batch.cells(column).texts(), column.name) for column in table.columns]
+            self.file.write(_join(header, self.options.column_delimiter) + b"\r\n")
+        with contextlib.closing(produce_ahead(self.run.deadline, self._lines(table, encoder))) as chunks:
+            for chunk in chunks:
+                self.file.write(chunk)
+
+    def _lines(self, table: Table, encoder: "_FieldEncoder") -> Iterator[bytes]:
+        """Yield the lines of each batch of rows."""
+        for batch in table.text_reader():
+            columns = list(map(encoder.encode, batch.columns, batch.column_names))
             if len(columns) == 1 and pc.any(pc.equal(columns[0], "")).as_py():
                 self.run.report.warn(
                     "A null in a one-column CSV is a blank line, which some readers skip. Set nullValue on the sink."
                 )
-            lines = pc.binary_join_element_wise(*columns, delimiter)
-            self.file.write(_join(lines, "\r\n") + b"\r\n")
+            yield _join(pc.binary_join_element_wise(*columns, self.options.column_delimiter), "\r\n") + b"\r\n"
 
     @classmethod
     def columns_in(cls, file: IO[bytes], options: TextOptions) -> list[StoredColumn]:
@@ -93,10 +102,8 @@ class _FieldEncoder:
 
     def encode(self, texts: pa.Array, name: str) -> pa.Array:
         """Return the field for each text. `name` names the column in an error."""
-        characters = bytes(texts.buffers()[2] or b"")  # of all the texts, end to end
-        has_special = any(special.encode() in characters for special in self._specials)
         needs_quotes = pc.is_in(texts, self._texts_like_null)
-        if has_special:
+        if may_contain(texts, self._specials):
             needs_quotes = pc.or_kleene(needs_quotes, pc.match_substring_regex(texts, self._special_for_arrow))
         if needs_quotes.true_count:
             needs_quotes = needs_quotes.fill_null(False)

@@ -1,5 +1,6 @@
 """The Parquet writer."""
 
+import contextlib
 import io
 from collections.abc import Iterable, Iterator
 from typing import IO, ClassVar
@@ -8,12 +9,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from factotum.contracts.format import Form, Format, StoredColumn, TextOptions
+from factotum.core.caller import thread_pool
 from factotum.table.native import arrow_type, type_of
 from factotum.table.table import Table
 from factotum.table.values.types import DataType
 
 _ROW_GROUP_BYTES = 32 * 1024 * 1024
 _MIN_ARRAY_BYTES = 500  # the memory that even a short array takes
+_SAMPLE_ROWS = 8192
+_UNIQUE_SHARE = 0.9  # of a sample. The column then has too many values for a dictionary to save much
 _WRITE_BATCH_VALUES = 128  # a page can end only between batches, so long texts need small batches
 
 
@@ -28,12 +32,18 @@ class Parquet(Format):
 
     def write_table(self, table: Table) -> None:
         reader = table.reader()
-        with pq.ParquetWriter(
-            self.file, reader.schema, compression="snappy", write_batch_size=_WRITE_BATCH_VALUES
-        ) as writer:
-            for group in _row_groups(reader):
-                writer.write_table(pa.Table.from_batches(group))
-                group.clear()
+        groups = _row_groups(reader)
+        group = next(groups, None)
+        options = {
+            "compression": "snappy",
+            "write_batch_size": _WRITE_BATCH_VALUES,
+            "use_dictionary": _repeating(group),
+        }
+        with pq.ParquetWriter(self.file, reader.schema, **options) as writer, thread_pool(1) as pool:
+            while group is not None:
+                writing = pool.submit(writer.write_table, group)
+                group = next(groups, None)  # the next rows are cast while these are written
+                writing.result()
                 pa.system_memory_pool().release_unused()
 
     @classmethod
@@ -49,7 +59,7 @@ class Parquet(Format):
         return type_of(arrow_type(data_type))
 
 
-def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBatch]]:
+def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
     """Yield batches in groups, each of which becomes one row group."""
     group: list[pa.RecordBatch] = []
     size = 0
@@ -57,7 +67,23 @@ def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[list[pa.RecordBat
         group.append(batch)
         size += batch.get_total_buffer_size() + _MIN_ARRAY_BYTES * batch.num_columns
         if size >= _ROW_GROUP_BYTES:
-            yield group
+            yield pa.Table.from_batches(group)
             group, size = [], 0
     if group:
-        yield group
+        yield pa.Table.from_batches(group)
+
+
+def _repeating(rows: pa.Table | None) -> list[str] | bool:
+    """Return the columns that are worth a dictionary, or True for all. Trying one on unique values is slow."""
+    if rows is None or rows.num_rows < _SAMPLE_ROWS:
+        return True
+    if any(pa.types.is_nested(getattr(stored, "storage_type", stored)) for stored in rows.schema.types):
+        return True  # the writer would need the path of each leaf
+    sample = rows.slice(0, _SAMPLE_ROWS)
+    return [name for name, values in zip(sample.column_names, sample.columns, strict=True) if not _are_unique(values)]
+
+
+def _are_unique(values: pa.ChunkedArray) -> bool:
+    with contextlib.suppress(pa.ArrowNotImplementedError):
+        return bool(len(values.unique()) > _UNIQUE_SHARE * len(values))
+    return False

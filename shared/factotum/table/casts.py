@@ -41,7 +41,8 @@ _LOCAL_DATES = [
 ]
 _DAY = r"[1-9]\d{3}-\d\d-\d\d"
 _TIME = r"[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d"
-_ZONE = r"(Z|[+-]([01]\d|2[0-3]):[0-5]\d)"
+_ZONE = r"(Z|[+-]([01]\d|2[0-3])(:?[0-5]\d)?)"
+_OTHER_ZONES = ((r"([+-]\d\d)$", r"\1:00"), (r"([+-]\d\d)(\d\d)$", r"\1:\2"), ("(Z|-00:00)$", "+00:00"))
 _SPARE_ZEROS = r"\.0+([Z+-]|$)|(\.\d*[1-9])0+([Z+-]|$)"
 _WHOLE = r"-?(0|[1-9]\d*)"
 _COULD_BE_THOUSANDS = r"^-?[1-9]\d{0,2}[.,]\d{3}$"
@@ -107,7 +108,10 @@ def to_cells(cells: Cells, data_type: DataType, *, is_inferred: bool = False, ac
         return Cells(CellType.NUMBERS, texts, cells.absent)
     if kind is Kind.DATETIMEOFFSET and _all_match(texts, f".*:.*{_ZONE}"):  # text keeps each value's own offset
         texts = pc.replace_substring(_without_spare_zeros(texts), " ", "T")
-        return Cells(CellType.TEXT, pc.replace_substring_regex(texts, "Z|-00:00", "+00:00"), cells.absent)
+        for spelled, standard in _OTHER_ZONES:
+            if pc.match_substring_regex(texts, spelled).true_count:
+                texts = pc.replace_substring_regex(texts, spelled, standard)
+        return Cells(CellType.TEXT, texts, cells.absent)
     return Cells.of_array(array, cells.absent).plain()
 
 

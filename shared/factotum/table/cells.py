@@ -121,7 +121,7 @@ def may_contain(texts: pa.Array, characters: Iterable[str]) -> bool:
         return False
     ends = memoryview(offsets).cast("B")[4 * texts.offset : 4 * (texts.offset + len(texts) + 1)].cast("i")
     joined = data[ends[0] : ends[-1]].to_pybytes()
-    return any(character.encode() in joined for character in characters)
+    return any(character.encode()[0] in joined for character in characters)
 
 
 def _number_texts(numbers: list[Any], budget: ByteBudget) -> list[str | None]:

@@ -2,7 +2,6 @@
 
 import base64
 import itertools
-import math
 import uuid
 from collections.abc import Callable
 from dataclasses import replace
@@ -29,6 +28,7 @@ _PLAIN_TYPES = {
 _KINDS = {plain: kind for kind, plain in _PLAIN_TYPES.items()} | {pa.uint32(): Kind.INT64}
 _KINDS |= dict.fromkeys([pa.int8(), pa.int16(), pa.uint8(), pa.uint16()], Kind.INT32)
 _KINDS |= dict.fromkeys([pa.float16(), pa.float32()], Kind.DOUBLE)
+_NOT_NUMBERS = {None: None, "nan": None, "-nan": None, "inf": "Infinity", "-inf": "-Infinity"}
 _PLACES = {"ms": 3, "us": 6, "ns": 9}
 
 
@@ -85,11 +85,11 @@ def _per_value(convert: Callable[[Any], Any]) -> Callable[[pa.Array], list[Any]]
     return lambda array: [None if value is None else convert(value) for value in array.to_pylist()]
 
 
-def _exact_float(text: str) -> Decimal | str | None:
-    """Convert a float's shortest text to a decimal. As in an API's JSON, NaN is null and infinity is text."""
-    if math.isfinite(number := float(text)):
-        return Decimal(text)
-    return None if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
+def _convert_floats(array: pa.Array) -> list[Any]:
+    """Convert floats to decimals, by their shortest text. As in an API's JSON, NaN is null and infinity is text."""
+    return [
+        _NOT_NUMBERS[text] if text in _NOT_NUMBERS else Decimal(text) for text in array.cast(pa.string()).to_pylist()
+    ]
 
 
 def iso_texts(array: pa.Array) -> pa.Array:
@@ -143,7 +143,7 @@ _CONVERSIONS: list[tuple[Callable[[pa.DataType], bool], Callable[[pa.Array], Any
     (_types.is_boolean, lambda array: array),
     (_is_any_of(_types.is_uint64, _types.is_decimal), lambda array: array.to_pylist()),
     (_types.is_integer, lambda array: array.cast(pa.int64())),
-    (_types.is_floating, lambda array: _per_value(_exact_float)(array.cast(pa.string()))),
+    (_types.is_floating, _convert_floats),
     (_is_any_of(_types.is_date, _types.is_time, _types.is_timestamp), iso_texts),
     (_types.is_duration, lambda array: _per_value(lambda count: f"{count} {array.type.unit}")(array.cast(pa.int64()))),
     (_is_binary, _per_value(lambda data: base64.b64encode(data).decode())),
