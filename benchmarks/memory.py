@@ -36,6 +36,7 @@ CASES = {
     "wide": Case(lambda n: {"id": n} | dict.fromkeys(FIELDS, n), 10_000, 100),
     "long": Case(lambda n: {"id": n, "text": random.Random(n).randbytes(25_000).hex()}, 5000, 100),
     "unrolled": Case(two_arrays, 1, 1, {"unrollBy": "a"}),
+    "record": Case(lambda n: {"id": n, "points": [{"x": at, "y": 0.5} for at in range(650_000)]}, 6, 3),
     "sparse": Case(lambda n: {"id": n, FIELDS[n % len(FIELDS)]: n}, 20_000, None),
     "children": Case(lambda n: {"id": n}, 20_000, 1000, {"forEach": {"url": "/child/{id}", "pagination": "none"}}),
 }

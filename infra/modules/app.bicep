@@ -115,7 +115,7 @@ resource app 'Microsoft.Web/sites@2023-12-01' = {
           authentication: { type: 'UserAssignedIdentity', userAssignedIdentityResourceId: identity.id }
         }
       }
-      // A run peaks under 400 MB, so four fit. host.json allows four queue jobs likewise.
+      // Four calls, and the four queue jobs that host.json allows, share this memory. MEMORY_MB must match it.
       scaleAndConcurrency: {
         instanceMemoryMB: 2048
         maximumInstanceCount: 40

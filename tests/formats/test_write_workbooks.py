@@ -74,6 +74,13 @@ def test_only_a_sheet_that_needs_zip64_has_it(monkeypatch, limit, version):
 
 
 @pytest.mark.slow
+def test_excels_last_column_is_reached():
+    record = {f"c{n}": n for n in range(xlsx.MAX_COLUMNS)}
+    assert read_xlsx(write("out.xlsx", [record])) == [record]
+    assert "16,384 columns" in refusal(write, "out.xlsx", [record | {"one more": 1}])
+
+
+@pytest.mark.slow
 def test_excels_last_row_is_reached_with_almost_no_disk(files, monkeypatch):
     monkeypatch.setenv("TEMP_DISK_MB", "5")
     lines = ",".join("abcdefghijkl") + "\n" + ("x," * 11 + "x\n") * xlsx.MAX_ROWS

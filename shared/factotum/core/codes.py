@@ -169,7 +169,7 @@ class Code(enum.StrEnum):
 
     # Limits
     DEADLINE_EXCEEDED = "DeadlineExceeded", 504, "The work did not finish before the deadline. In ADF, use `async` from a Web activity"
-    MEMORY_BUSY = "MemoryBusy", 504, "Other runs held the memory that this run needs. In ADF, use `async` from a Web activity"
+    MEMORY_BUSY = "MemoryBusy", (504, 503), "Other runs held the memory that a call needed until its deadline, so use `async`. It is a 503 if the run kept having to give way"
     NOT_ENOUGH_MEMORY = "NotEnoughMemory", 413, "The run needs more memory than the instance can give one run"
     REPLY_TOO_LARGE = "ReplyTooLarge", 413, "The listing is too big for a reply"
     RESPONSE_TOO_LARGE = "ResponseTooLarge", 413, "One response is past the limit"

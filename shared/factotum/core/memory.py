@@ -193,7 +193,7 @@ class RunMemory:
         holders = sorted((run for run in _runs if run.shared()), key=lambda run: run._ticket)
         if holders[-1:] == [self] and all(run._is_stuck() for run in holders):
             message = "Other runs kept needing the memory that this run had. Repeat it later, or raise MEMORY_MB on a larger plan."
-            raise Restart(Failure(Code.MEMORY_BUSY, message), limit=_RUNS)
+            raise Restart(Failure(Code.MEMORY_BUSY, message, status=503), limit=_RUNS)
 
     def _lower(self, claim: _Claim, size: int) -> None:
         if self._held[claim] - size > _OWN_BYTES:

@@ -56,7 +56,7 @@ def _run_with_restarts(operation: Operation, request: Request, run: Run) -> dict
             return operation.run(request, run)
         except Restart as restart:
             if run.journal and restart.failure.code is Code.MEMORY_BUSY:  # starting over would lose its checkpoints
-                raise Outage(Code.MEMORY_BUSY, restart.failure.message) from None
+                raise Outage(Code.MEMORY_BUSY, restart.failure.message, status=503) from None
             run.attempt.restarts[restart.failure.code] += 1
             if run.attempt.restarts[restart.failure.code] > restart.limit:
                 raise restart.failure from None
