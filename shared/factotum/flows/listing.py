@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 ItemBatches = Generator[list[Item], None, None]
 ListItemsAt = Callable[[Item, Scope], ItemBatches]  # lists the items in a scope, for one file or folder
+_SHORT_LISTING = 20_000  # items that fit in the memory that every run has
 
 # The names in ADF's fieldList that are fields of an item.
 _ITEM_FIELD_OF = {
@@ -130,7 +131,7 @@ def _has_match(found: Item, scope: Scope, list_items_at: ListItemsAt) -> bool:
 def _list_items(run: Run, listing: Listing, scope: Scope, batches: ItemBatches) -> Json:
     """Make the part of the reply that holds the items, or that says where they were written."""
     with contextlib.closing(batches):
-        found: Iterable[list[Item]] = _count_items(run.report, listing.filters, batches)
+        found: Iterable[list[Item]] = _count_items(run, listing.filters, batches)
         if listing.page:
             return _make_page(listing, listing.page, scope, found)
         if listing.top:
@@ -142,10 +143,13 @@ def _list_items(run: Run, listing: Listing, scope: Scope, batches: ItemBatches) 
     return _make_inline_reply(items, render(items, listing.fields, scope.root))
 
 
-def _count_items(report: RunReport, filters: Filters, batches: Iterable[list[Item]]) -> Iterator[list[Item]]:
+def _count_items(run: Run, filters: Filters, batches: Iterable[list[Item]]) -> Iterator[list[Item]]:
     """Pass the batches on and count their items. Warn if a folder pattern matched nothing."""
+    report = run.report
     for batch in batches:
         report.progress.items_listed.add(len(batch))
+        if report.progress.items_listed.value > _SHORT_LISTING:
+            run.memory.keep_for_streaming()
         yield batch
     if filters.wildcard_folder_path and not report.progress.items_listed.value:
         report.warn("Nothing matched. wildcardFolderPath is counted from the listed folder, not from the root.")

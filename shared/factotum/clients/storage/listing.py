@@ -34,6 +34,7 @@ _PLAIN_FILE = re.compile(
     + _OTHER_TAGS
     + rb"<Content-Length>([1-9]\d*)<"  # an empty blob may stand for a folder
 )
+_ETAG = re.compile(rb'<Etag>"?(\w+)"?</Etag>')
 
 
 @dataclass(frozen=True)
@@ -45,30 +46,32 @@ class BlobPage:
     marker: str
 
 
-def parse_page(body: bytes, *, detailed: bool) -> BlobPage:
+def parse_page(body: bytes, *, detailed: bool, with_etags: bool = False) -> BlobPage:
     """Parse a page, by the fast scan if possible. Raises Transient if the page is incomplete."""
     with contextlib.suppress(etree.XMLSyntaxError, UnicodeError):
-        if not detailed and (page := _scan_page(body)):
+        if not detailed and (page := _scan_page(body, with_etags)):
             return page
     try:
-        return _parse_with_lxml(body, detailed)
+        return _parse_with_lxml(body, detailed or with_etags)
     except etree.XMLSyntaxError:
         raise Transient("a listing page that is not whole XML") from None
 
 
-def _scan_page(body: bytes) -> BlobPage | None:
+def _scan_page(body: bytes, with_etags: bool = False) -> BlobPage | None:
     """Parse a page without building a tree for plain files. Return None unless each end tag gives exactly one blob."""
     *entries, tail = body.split(b"</Blob>")
     blobs: list[Item] = []
     between: list[bytes] = []  # the page's head, and its subfolders
     for entry in entries:
-        if plain := _PLAIN_FILE.match(entry):
+        etag = _ETAG.search(entry) if with_etags and b"</Metadata>" not in entry else None
+        if (etag or not with_etags) and (plain := _PLAIN_FILE.match(entry)):
+            extra = {"etag": etag[1].decode()} if etag else None
             name, day, clock, size = plain.groups()
-            blobs.append(Item(name.decode(), int(size), f"{_iso_day(day.decode())}T{clock.decode()}Z"))
+            blobs.append(Item(name.decode(), int(size), f"{_iso_day(day.decode())}T{clock.decode()}Z", extra))
         else:
             before, start, inside = entry.partition(b"<Blob><Name")
             between.append(before)
-            blobs.append(_parse_blob(_parse_xml(start + inside + b"</Blob>"), detailed=False))
+            blobs.append(_parse_blob(_parse_xml(start + inside + b"</Blob>"), detailed=with_etags))
     rest = _parse_with_lxml(b"".join([*between, tail]), detailed=False)
     return None if rest.blobs else BlobPage(blobs, rest.prefixes, rest.marker)
 
@@ -139,10 +142,11 @@ class Lister:
     run: RunControl
     container: Container
     detailed: bool = False  # read EXTRA_FIELDS too
+    with_etags: bool = False  # read at least `etag` and any `metadata`, which is far quicker than all the fields
 
     @property
     def page_size(self) -> int:
-        return _DETAILED_PAGE_SIZE if self.detailed else _PAGE_SIZE
+        return _DETAILED_PAGE_SIZE if self.detailed or self.with_etags else _PAGE_SIZE
 
     def pages(
         self,
@@ -177,7 +181,7 @@ class Lister:
             if response.status != 200:
                 code = response.headers.get("x-ms-error-code", "")
                 raise self.container.problem(response.status, code, retry_after(response.headers))
-            page = _parsers().submit(parse_page, body, detailed=self.detailed).result()
+            page = _parsers().submit(parse_page, body, detailed=self.detailed, with_etags=self.with_etags).result()
             if marker and page.marker == marker:
                 raise Transient("a listing page that points to itself")
             return page

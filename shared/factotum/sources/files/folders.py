@@ -86,7 +86,7 @@ class BlobFolder:
         return open_container(self._location.storage_account, self._location.container, read_only=True)
 
     def listing(self, filters: Filters) -> tuple[Scope, Iterable[list[Item]]]:
-        lister = Lister(self._run, self._container, detailed=True)
+        lister = Lister(self._run, self._container, with_etags=True)
         found = find_path(lister, self._location, may_be_missing=False, needs_modified=False)
         assert found
         scope = Scope(filters, as_prefix(found.path) if found.size is None else parent_prefix(found.path))

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import itertools
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 
@@ -13,6 +12,7 @@ from factotum.core.journal import Journal
 from factotum.core.listing.filters import Filters
 from factotum.core.listing.items import Item
 from factotum.core.listing.order import SortOrder
+from factotum.core.memory import Use
 from factotum.core.parallel import chain_in_parallel
 from factotum.core.run import Run
 from factotum.core.text.exact import Json
@@ -26,6 +26,8 @@ from factotum.table.shape import SinkShape
 from factotum.table.values.types import WIDE_SCALE
 
 _TYPED_BY_THEIR_START = ("csv", "parquet")
+_MEMORY_USE = Use("The list of files", "Read one subfolder in each request")
+_BYTES_PER_FILE = 900
 
 
 @dataclass
@@ -42,7 +44,7 @@ class FilesSource:
     concurrency: int
     since: FilesWatermark | None = None
     not_found_is_empty: bool = False
-    _versions: FileVersions = field(default_factory=lambda: FileVersions(FilesWatermark(), ()))
+    _versions: FileVersions = field(default_factory=lambda: FileVersions(FilesWatermark()))
     _listed_count: int = 0
     _due_count: int = 0
     _read_count: int = 0
@@ -50,10 +52,11 @@ class FilesSource:
 
     def read(self) -> Generator[SourceBatch, None, None]:
         """Yield the rows of every file that is due."""
+        self._versions = FileVersions(self.since or FilesWatermark())
         files = self._list_files()
         ranks = self._rank_files(files)
         due = self._new_or_changed(self.since, files, ranks) if self.since else files
-        self._listed_count, self._due_count = len(files), len(due)
+        self._due_count = len(due)
         if self.run.journal and self.run.journal.is_resumed:
             self._save_unsaved(self.run.journal, due)
         with contextlib.closing(self._open_each(due)) as opened:
@@ -103,7 +106,6 @@ class FilesSource:
         self, since: FilesWatermark, files: list[SourceFile], ranks: dict[str, int]
     ) -> list[SourceFile]:
         """Return the files that an incremental run must read."""
-        self._versions = FileVersions(since, files)
         self.contents.earlier_columns = self._versions.columns
         due = {file.key for file in files if self._versions.is_due(file)}
         if not (due and ranks and since.upserts):
@@ -136,11 +138,16 @@ class FilesSource:
             self.run.report.warn(f"{self.folder.label} does not exist now, so there was nothing to load.")
             return []
         data = ([item for item in batch if item.size is not None and is_data(item.path)] for batch in batches)
-        items = order.first(data, self.top, scope) if self.top else order.sorted(itertools.chain.from_iterable(data))
-        if not items:
+        files: list[SourceFile] = []
+        for batch in [order.first(data, self.top, scope)] if self.top else data:
+            self._listed_count += len(batch)
+            # An unchanged file matters only for its rank, and a landing folder may have a million.
+            files += [file for file in map(self.folder.file, batch) if not self._versions.note_listed(file) or self.order]
+            self.run.memory.keep(_MEMORY_USE, _BYTES_PER_FILE * len(files))
+        if not self._listed_count:
             message = f"No file in {self.folder.label} passes the filters. Check them with a listing."
             self._accept_no_files(Failure(Code.NO_MATCHING_FILE, message))
-        return list(map(self.folder.file, items))
+        return sorted(files, key=lambda file: order.key(file.item), reverse=order.descending)
 
     def _rank_files(self, files: list[SourceFile]) -> dict[str, int]:
         """Return each file's rank by its key. In an upsert the higher rank wins. Without `orderBy` there are none."""

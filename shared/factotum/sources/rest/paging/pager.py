@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
@@ -16,6 +17,7 @@ from factotum.core.caller import thread_pool
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, Outage, Refusal, ignoring, position_expired
 from factotum.core.records import as_list
+from factotum.core.parallel import wait_to_parse
 from factotum.core.text import exact, urls
 from factotum.core.text.exact import Json
 from factotum.core.text.paths import path_text
@@ -26,7 +28,7 @@ from factotum.guards.findings import Findings, SearchResult
 from factotum.guards.movement import Move, compare
 from factotum.guards.reported_errors import codes_in, refuse_changed_code
 from factotum.guards.shifts import ShiftGuard
-from factotum.sources.rest.document import Download
+from factotum.sources.rest.document import IN_MEMORY, Download
 from factotum.sources.rest.paging.prober import REFUSALS, Prober
 from factotum.sources.rest.paging.reader import PageReader
 from factotum.sources.rest.paging.start import PagingDetector, choose_paginator
@@ -59,9 +61,9 @@ class Pager:
 
     def _begin(self, reader: PageReader, call: Call) -> None:
         self.reader, self.call = reader, call
-        self._prefetcher = Prefetcher(
-            lambda call, number: reader.download(call, self._page_label(number)), self._concurrency
-        )
+        # These do not refer to the pager. In a cycle, each child's pages would stay until the next collection.
+        label = self._page_label = functools.partial(_page_label, call.url)
+        self._prefetcher = Prefetcher(lambda call, number: reader.download(call, label(number)), self._concurrency)
         self._given = reader.plan.paginator
         self._paginator = self._given or SinglePage()
         self._counts = ReadCounts(reader.plan)
@@ -301,10 +303,13 @@ class Pager:
 
     def _fetch(self, call: Call, expected: Iterable[Call] = ()) -> Page:
         number = self.pages_read + 1
-        return self.reader.page(call, self._prefetcher.get(call, number, expected), self._page_label(number))
+        fetched = self._prefetcher.get(call, number, expected)
+        wait_to_parse(self.api.run.memory, len(fetched.content) if isinstance(fetched.content, bytes) else IN_MEMORY)
+        return self.reader.page(call, fetched, self._page_label(number))
 
-    def _page_label(self, number: int) -> str:
-        return f"Page {number} of {urls.for_message(self.call.url)}"
+
+def _page_label(url: str, number: int) -> str:
+    return f"Page {number} of {urls.for_message(url)}"
 
 
 def _digest_of_first_row(page: Page) -> int:
