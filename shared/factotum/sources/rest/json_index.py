@@ -102,8 +102,8 @@ def _index_value(reader: SpoolReader, start: int, depth: int) -> LargeValue:
     parts: list[MemberRun | LargeValue] = []
     mark, position = reader.next_mark(start + 1)
     while mark != brackets[1:]:
-        # Members tend to be alike, and the search for a run is wasted on a large one.
-        follows_a_large_one = bool(parts) and parts[-1].size > RUN_BYTES[brackets]
+        # Elements tend to be alike, and the search for a run is wasted on a large one.
+        follows_a_large_one = brackets == b"[]" and bool(parts) and parts[-1].size > RUN_BYTES[brackets]
         part = _index_member(reader, position, brackets, depth) if follows_a_large_one else None
         parts.append(part := part or _index_part(reader, position, brackets, depth))
         mark, position = reader.next_mark(part.start + part.size)
