@@ -1,6 +1,7 @@
 """JSON and XML that are too large for memory, from a file and from an API."""
 
 import json
+from random import Random
 
 import msgspec
 import pytest
@@ -61,7 +62,7 @@ def with_keys(rows):
 # Each shape has its document, its path, and the rows that it gives.
 SHAPES = {
     "batches": (in_batches, "$.root.batch[*].item[*]", list),
-    "keyed": (lambda rows: {"root": {"users": keyed(rows)}}, "$.root.users", with_keys),
+    "keyed": (lambda rows: {"root": {"users": keyed(rows)}}, "$.root.users.*", with_keys),
     "wrapped": (lambda rows: {"root": {"page": [{"items": rows}]}}, "$.root.page[*].items[*]", list),
     "indexed": (lambda rows: {"root": {"page": [{"items": rows}]}}, "$.root.page[0].items", list),
 }
@@ -160,27 +161,32 @@ VALUES = st.recursive(
 )
 
 
+def value_for(steps, random):
+    """A value in which these steps find something, most of the time."""
+    if not steps or random.random() < 0.1:
+        return random.choice([1, None, '",[', {"a": 2}, {"b": [1, 2, 3]}, [{"a": n} for n in range(9)]])
+    members = [value_for(steps[1:], random) for _ in range(random.randint(1, 4))]
+    if steps[0].endswith("a") or random.random() < 0.3:
+        return dict(zip("abcd", members, strict=False))
+    return members
+
+
 @pytest.mark.slow
-def test_a_path_gives_the_same_rows_as_in_memory_or_is_refused():
-    compared = []
-    steps = st.lists(st.sampled_from([".a", ".a", "[*]", "[*]", ".*", "[0]", "[-1]", "[?@.a]", "..a"]), max_size=4)
-    steps = steps.filter(lambda chosen: chosen.count("..a") < 3)
-
-    @examples(1500)
-    @given(st.lists(VALUES, min_size=1, max_size=4), st.booleans(), steps, st.integers(8, 40), st.integers(1, 4))
-    def check(values, is_object, steps, run, ratio):
-        text = json.dumps({"a": dict(zip("abcd", values, strict=False)) if is_object else values})
-        path = "$.a" + "".join(steps)
-        with pytest.MonkeyPatch.context() as monkeypatch:
-            set_limits(monkeypatch, run=run, record=run * ratio)
-            monkeypatch.setattr("factotum.sources.rest.large._KEPT_MEMBERS", 2)
-            streamed = rows_or_code(text, path)
-        if isinstance(streamed, list) and isinstance(whole := rows_or_code(text, path), list):
-            assert streamed == whole
-            compared.append(path)
-
-    check()
-    assert len(compared) > 100
+def test_a_path_gives_the_same_rows_as_in_memory_or_is_too_large(monkeypatch):
+    read_in_parts = 0
+    for random in map(Random, range(1500)):
+        steps = random.choices([".a", ".a", "[*]", "[*]", ".*"], k=random.randint(1, 3))
+        steps.insert(random.randint(0, 3), random.choice([".a", "[*]", "[0]", "[2]", "[-1]", "[?@.a]", "..a"]))
+        text, path = json.dumps(value_for(steps, random)), "$" + "".join(steps)
+        if isinstance(whole := rows_or_code(text, path), str):
+            continue
+        with monkeypatch.context() as patch:
+            set_limits(patch, run=random.randint(8, 60), record=(record := random.randint(60, 300)))
+            patch.setattr("factotum.sources.rest.large._KEPT_MEMBERS", 2)
+            if (streamed := rows_or_code(text, path)) != "RecordTooLarge":
+                assert streamed == whole, (text, path)
+                read_in_parts += len(text) > record
+    assert read_in_parts > 300
 
 
 @pytest.mark.slow
