@@ -68,6 +68,7 @@ def test_a_dry_run_writes_nothing_and_describes_a_sample(app, export, api, lake)
     assert lake.names() == []
     assert (reply["sampleRows"][0], reply["paging"]["method"]) == ({"id": 1, "a]b": "x", "p_v": 1.5}, "nextLink")
     assert [column["sqlType"] for column in reply["columns"]] == ["bigint", "nvarchar(50)", "decimal(38, 18)"]
+    assert reply["columnTypes"] == {"id": "int64", "a]b": "string", "p_v": "decimal(38,18)"}
     assert "create_table_statement" in str(sqlfluff.parse(reply["createTable"], dialect="tsql"))
     assert reply["translator"]["mappings"][2]["sink"] == {"name": "p_v"}
     assert "sample" in reply["warnings"][0]

@@ -15,7 +15,7 @@ from factotum.core.run import Run
 from factotum.formats.readers import parquet as reader
 from factotum.table import collect
 from factotum.table.block import ColumnBlock
-from tests.formats.calls import NoDetector, convert
+from tests.formats.calls import NoDetector, convert, refusal
 from tests.table_support import parquet
 
 REQUIRED = pa.struct([pa.field("n", pa.int8(), nullable=False)])
@@ -125,3 +125,20 @@ def test_a_block_survives_as_bytes_and_gives_rows_by_position():
     assert again.take([2, 0]).records() == block.records()[::-2]
     with pytest.raises(pickle.UnpicklingError):
         ColumnBlock.from_bytes(pickle.dumps(date(2026, 1, 31)))
+
+
+@pytest.mark.parametrize("stored", [pa.large_binary(), pa.binary_view(), pa.large_string(), pa.string_view()])
+def test_arrow_s_other_layouts_of_text_and_bytes_keep_their_values(stored):
+    values = pa.array(["a", None, "a"]).cast(stored)
+    assert parquet(convert({"a.parquet": file_of({"v": values})}, "out.parquet"))["v"].to_pylist() == values.to_pylist()
+
+
+@pytest.mark.parametrize("name", ["a.json", "c.json"])
+def test_records_before_or_after_a_typed_file_take_its_type_away(name):
+    files = {name: '[{"v": 1.5}]', "b.parquet": file_of({"v": pa.array([1], pa.int8())})}
+    assert sorted(parquet(convert(files, "out.parquet"))["v"].to_pylist()) == [1, Decimal("1.5")]
+
+
+def test_a_date_that_has_no_text_is_red_with_its_file_and_column():
+    message = refusal(convert, {"a.parquet": file_of({"v": pa.array([10**7], pa.date32())})}, "out.csv")
+    assert message.startswith("UnreadableFile: In 'in/a.parquet', the column v:")

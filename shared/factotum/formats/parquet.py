@@ -16,6 +16,7 @@ from factotum.table.values.types import DataType
 
 _ROW_GROUP_BYTES = 32 * 1024 * 1024
 _MIN_ARRAY_BYTES = 500  # the memory that even a short array takes
+_NULL_BYTES = 16
 _SAMPLE_ROWS = 8192
 _UNIQUE_SHARE = 0.9  # of a sample. The column then has too many values for a dictionary to save much
 _WRITE_BATCH_VALUES = 128  # a page can end only between batches, so long texts need small batches
@@ -65,7 +66,9 @@ def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
     size = 0
     for batch in batches:
         group.append(batch)
-        size += batch.get_total_buffer_size() + _MIN_ARRAY_BYTES * batch.num_columns
+        # Empty columns share their nulls. Counting each would make many small groups, whose footer stays in memory.
+        filled = (array for array in batch.columns if array.null_count < len(array))
+        size += sum(max(array.nbytes, _MIN_ARRAY_BYTES) for array in filled) + _NULL_BYTES * batch.num_rows
         if size >= _ROW_GROUP_BYTES:
             yield pa.Table.from_batches(group)
             group, size = [], 0

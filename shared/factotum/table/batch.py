@@ -43,24 +43,22 @@ class TableBatch:
     part: SourcePart
     part_row: int  # the number of the part's first row
     _place_of: Callable[[int], str]
-    _spellings: casts.Spellings
+    _styles: casts.LocalStyles
 
     def array(self, column: Column, data_type: DataType | None = None) -> pa.Array:
         """Return a column in the Arrow type of `data_type`, or else of its stored type. Raises `DoesNotFit`."""
-        is_own, target = data_type is None, data_type or column.stored_type
-        sent = self.sent(column)
+        target, sent = data_type or column.stored_type, self.sent(column)
         if sent.are_all_null:
             return pa.nulls(self.rows, arrow_type(target))
-        if column.declared and not is_own:
-            sent, fits = self.cells(column), False
+        if data_type and column.declared:  # the declared type comes first
+            sent, fits, local_kind = self.cells(column), False, None
         else:
-            fits = column.surely_fits(target) or (is_own and not column.declared)
+            fits = column.surely_fits(target) or not (data_type or column.declared)
+            local_kind = None if fits or target.format else target.kind
         if (array := casts.cast_typed(sent, target)) is not None:
             return array
-        with self._naming_row(column, target, is_target=not is_own):
-            cells = self._standard(
-                column, sent, None if fits or target.format or (column.declared and not is_own) else target.kind
-            )
+        with self._naming_row(column, target, is_target=bool(data_type)):
+            cells = self._standard(column, sent, local_kind)
             return casts.to_array(cells, target, surely_fits=fits, accepts_iso=self.part.has_locale_text)
 
     def texts(self, column: Column, data_type: DataType | None = None) -> pa.Array:
@@ -102,13 +100,17 @@ class TableBatch:
 
     def _standard(self, column: Column, sent: Cells, kind: Kind | None) -> Cells:
         """Return cells as JSON would hold them, with any local numbers or dates of this kind in their plain form."""
-        cells = sent.plain()
+        try:
+            cells = sent.plain()
+        except Failure as error:
+            where = ", ".join(filter(None, (self.part.label, f"the column {column.name}")))
+            raise Failure(error.code, f"In {where}: {error.message}") from None
         if column.field.source_type and column.field.source_type.kind is Kind.DATETIME and cells.holds is CellType.TEXT:
             cells = _with_midnights(cells)
         if kind is None or cells.holds not in (CellType.TEXT, CellType.ANYTHING):
             return cells
         try:
-            return self._spellings.standardize(column, self.part_row, cells, kind, self.part.has_locale_text)
+            return self._styles.standardize(column, self.part_row, cells, kind, self.part.has_locale_text)
         except casts.BadValue as error:
             row = error.index + (0 if isinstance(error, casts.OtherFormat) else self.first_row)
             code = Code.VALUE_DOES_NOT_FIT if isinstance(error, casts.OtherFormat) else Code.UNCLEAR_VALUE

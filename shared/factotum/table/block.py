@@ -3,7 +3,7 @@
 import io
 import pickle
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from decimal import Decimal
 from typing import Any, Self
@@ -128,7 +128,11 @@ class SourceTypes:
 
     def note_records(self, records: list[dict[str, object]]) -> None:
         """Note the fields that have values in some records, since records have no types."""
-        for name in {name for record in records for name, value in record.items() if value is not None}:
+        self.note_untyped({name for record in records for name, value in record.items() if value is not None})
+
+    def note_untyped(self, names: Iterable[str]) -> None:
+        """Note some fields that have had values with no type."""
+        for name in names:
             self._untyped.add(name)
             self._stored[name].add(None)
 

@@ -241,7 +241,7 @@ def _convert_each(cells: Cells, convert: conversions.Converter) -> Cells:
     return Cells(distinct.holds, distinct.array.take(encoded.indices), cells.absent)
 
 
-class Spellings:
+class LocalStyles:
     """Decides the decimal separator and the date format of each column, where the request does not give them.
 
     Every value of the column has a say, whatever its batch. Each file or sheet has its own decision, because one
@@ -251,8 +251,8 @@ class Spellings:
     def __init__(self, separator: str | None, read: Callable[[Column], Iterable[tuple[int, int, Cells]]]) -> None:
         """`read` yields a column's cells, after the first row of their part and their own first row."""
         self._separator, self._read = separator, read
-        self._separators: dict[str, dict[int, set[str]]] = {}
-        self._formats: dict[str, dict[int, list[DataType] | OtherFormat]] = {}
+        self._separators: dict[object, dict[int, set[str]]] = {}
+        self._formats: dict[object, dict[int, list[DataType] | OtherFormat]] = {}
 
     def standardize(self, column: Column, part: int, cells: Cells, kind: Kind, has_locale_text: bool) -> Cells:
         """Rewrite local numbers or dates, such as 1.234,5 or 31.01.2026, in their plain form. Raises `BadValue`."""
@@ -264,22 +264,22 @@ class Spellings:
 
     def _separators_of(self, column: Column) -> dict[int, set[str]]:
         """Return for each part the decimal separators that its values show."""
-        if column.name not in self._separators:
+        if (key := (column.name, column.keys)) not in self._separators:
             shown: dict[int, set[str]] = defaultdict(set)
             for part, _, cells in self._read(column):
                 shown[part] |= _separators_shown(cells)
-            self._separators[column.name] = shown
-        return self._separators[column.name]
+            self._separators[key] = shown
+        return self._separators[key]
 
     def _formats_of(self, column: Column) -> dict[int, list[DataType] | OtherFormat]:
         """Return for each part the formats that read all its dates, or the date that the formats so far do not read."""
-        if column.name not in self._formats:
+        if (key := (column.name, column.keys)) not in self._formats:
             found: dict[int, list[DataType] | OtherFormat] = {}
             for part, first_row, cells in self._read(column):
                 if isinstance(formats := found.get(part, _LOCAL_DATES), list):
                     found[part] = _narrow_formats(formats, cells, first_row)
-            self._formats[column.name] = found
-        return self._formats[column.name]
+            self._formats[key] = found
+        return self._formats[key]
 
 
 def _narrow_formats(formats: list[DataType], cells: Cells, first_row: int) -> list[DataType] | OtherFormat:

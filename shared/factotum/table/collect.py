@@ -14,7 +14,7 @@ from factotum.table.batch import TableBatch
 from factotum.table.block import ColumnBlock, SourceTypes
 from factotum.table.cells import Cells, CellType
 from factotum.table.columns import Column, apply_column_types, choose_columns, flatten_fields
-from factotum.table.field_stats import FieldStats
+from factotum.table.field_stats import NULL, FieldStats
 from factotum.table.parts import WHOLE_SOURCE, SourcePart
 from factotum.table.pivot import BATCH_BYTES, Pivot, PivotedBatch, Record, from_frame, to_frame
 from factotum.table.shape import SinkShape
@@ -115,7 +115,7 @@ class Collector:
         self._stored_bytes = 0
         self._pending: list[Record] = []
         self._pending_bytes = 0
-        self._source_types = SourceTypes()
+        self._source_types, self._has_blocks = SourceTypes(), False
         self._only_if_named: frozenset[str] = frozenset()
         self._parts = [(1, WHOLE_SOURCE)]  # each with the number of its first row
 
@@ -132,12 +132,18 @@ class Collector:
         if isinstance(records, ColumnBlock):
             self._add_block(records)
             return
-        if part.path:  # only files have source types, and a folder may have several formats
+        if self._has_blocks:  # one source may have several formats
             self._source_types.note_records([record for record in records if isinstance(record, dict)])
         self._add_records(records)
 
     def _add_block(self, block: ColumnBlock) -> None:
         """Spool a block as it is, unless its rows must be unrolled."""
+        if not self._has_blocks:
+            self._has_blocks = True
+            self._flush()
+            self._source_types.note_untyped(
+                name for name, field in self._pivot.root.members.items() if field.types - {NULL}
+            )
         self._source_types.note_block(block, keeps_arrays=not self._unroll_by)
         self._only_if_named = block.only_if_named
         if self._unroll_by and block.rows:
@@ -207,12 +213,12 @@ class Collector:
         leaves, objects = flatten_fields(root)
         self._measure_floats(leaves)
         columns, objects = choose_columns(self._run.report, leaves, objects, shape, self.rows)
-        spellings = casts.Spellings(shape.decimal_separator, lambda column: self._sent_cells(spellings, column))
+        styles = casts.LocalStyles(shape.decimal_separator, lambda column: self._sent_cells(styles, column))
         return Table(
             apply_column_types(self._run.report, columns, objects, shape, has_rows=bool(self.rows)),
             objects,
             self.rows,
-            functools.partial(self._batches, spellings),
+            functools.partial(self._batches, styles),
             is_picked=bool(shape.columns),
             unrolled=self._unroller.keys,
             outermost=self._unroller.outermost,
@@ -230,7 +236,7 @@ class Collector:
         first_row, part = self._part_at(row)
         return f" (data row {row - first_row + 1} of {part.label})" if part.label else ""
 
-    def _batches(self, spellings: casts.Spellings, columns: Sequence[Column]) -> Iterator[TableBatch]:
+    def _batches(self, styles: casts.LocalStyles, columns: Sequence[Column]) -> Iterator[TableBatch]:
         """Read the rows back in batches of bounded size."""
         # Constants, and fields that only other rows have, make a row wider than it was in the spool.
         row_bytes = sum(_CELL_BYTES + len(exact.as_text(column.constant or "")) for column in columns)
@@ -240,12 +246,12 @@ class Collector:
             for offset in range(0, pivoted.rows, max_rows):
                 self._run.deadline.check()
                 rows = min(max_rows, pivoted.rows - offset)
-                yield TableBatch(pivoted, offset, rows, first_row + offset, part, part_row, self._place_of, spellings)
+                yield TableBatch(pivoted, offset, rows, first_row + offset, part, part_row, self._place_of, styles)
             first_row += pivoted.rows
 
-    def _sent_cells(self, spellings: casts.Spellings, column: Column) -> Iterator[tuple[int, int, Cells]]:
+    def _sent_cells(self, styles: casts.LocalStyles, column: Column) -> Iterator[tuple[int, int, Cells]]:
         """Yield a column's cells as they were sent, after the first row of their part and their own first row."""
-        for batch in self._batches(spellings, [column]):
+        for batch in self._batches(styles, [column]):
             yield batch.part_row, batch.first_row, batch.sent(column).plain()
 
     def close(self) -> None:

@@ -87,8 +87,8 @@ class Table:
         def read() -> "Iterator[tuple[int, Cells]]":
             for batch in self.read([column]):
                 sent = batch.sent(column)
-                is_native = sent.holds is CellType.NATIVE and not column.declared
-                if not is_native or casts.cast_typed(sent, current) is None:
+                is_typed = sent.holds in (CellType.NATIVE, CellType.INTEGERS) and not column.declared
+                if not is_typed or casts.cast_typed(sent, current) is None:
                     yield batch.first_row, batch.cells(column)
 
         return casts.find_misfit(read, current, room_for_places)

@@ -398,3 +398,29 @@ def test_a_column_joins_with_its_first_value_and_takes_that_value_s_type(days, t
 def test_a_null_column_that_an_earlier_file_has_as_text_stays_text(days, lake):
     lake.client.upload_blob(days.name(1), as_parquet(pa.table({"id": [1], "n": pa.nulls(1, pa.string())})))
     assert parquet(days.ok(2, [{"id": 2, "n": 9}])).to_pylist() == [{"id": 2, "n": "9"}]
+
+
+def load_parquet(app, lake, day, columns):
+    lake.client.upload_blob("in/a.parquet", as_parquet(pa.table(columns)), overwrite=True)
+    sink = lake.file("sales/{yyyy}-{MM}-{dd}.parquet")
+    app.ok("ExportFiles", lake.at("in", sink=sink, runTime=f"2026-01-{day:02}T00:00:00Z"))
+    return parquet(lake.read(f"sales/2026-01-{day:02}.parquet"))
+
+
+def test_a_series_keeps_native_types_and_flattens_objects(app, lake):
+    first = {
+        "n": pa.array([1], pa.int8()),
+        "b": [b"\xff"],
+        "l": [[1]],
+        "s": pa.nulls(1, pa.struct([("x", pa.int64())])),
+    }
+    schema = load_parquet(app, lake, 1, first).schema
+    later = load_parquet(app, lake, 2, {"n": [2], "b": [b"\x00"], "l": [[2]], "s": [{"x": 1, "y": "new"}]})
+    assert later.schema.types[:3] == schema.types == [pa.int8(), pa.binary(), pa.list_(pa.int64())]
+    assert later.to_pylist() == [{"n": 2, "b": b"\x00", "l": [2], "s_x": 1, "s_y": "new"}]
+
+
+def test_a_series_that_has_native_values_as_text_keeps_them_as_text(app, lake, days):
+    lake.client.upload_blob(days.name(1), as_parquet(pa.table({"b": ["/w=="], "l": ["[1]"], "f": [0.5]})))
+    later = load_parquet(app, lake, 2, {"b": [b"\x00"], "l": [[2]], "f": pa.array([0.1], pa.float32())})
+    assert later.to_pylist() == [{"b": "AA==", "l": "[2]", "f": 0.1}]

@@ -71,7 +71,9 @@ def _may_repeat_texts(chunk: pq.ColumnChunkMetaData) -> bool:
 
 
 def _can_stay_coded(chunk: pq.ColumnChunkMetaData) -> bool:
-    return not any(name.startswith("DELTA") for name in chunk.encodings)
+    """Say whether a chunk is little more than a small dictionary. Arrow would copy a large one for every batch."""
+    is_small = chunk.total_uncompressed_size <= _BLOCK_BYTES + 2 * chunk.num_values
+    return is_small and not any(name.startswith("DELTA") for name in chunk.encodings)
 
 
 def _split(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
@@ -101,7 +103,7 @@ def _standard_array(array: pa.Array) -> pa.Array:
         return _standard_array(array.dictionary).take(array.indices)
     if _types.is_large_string(array.type) or _types.is_string_view(array.type):
         array = array.cast(pa.string())
-    elif _types.is_binary_view(array.type):
+    elif _types.is_large_binary(array.type) or _types.is_binary_view(array.type):
         array = array.cast(pa.binary())
     elif (renamed := _with_unique_members(array.type)) != array.type:
         array = array.view(renamed)
