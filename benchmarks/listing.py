@@ -1,9 +1,11 @@
 """Listing into a .jsonl sink, beside obstore and the Azure SDK."""
 
 import argparse
+import functools
 import os
 import random
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from benchmarks.harness import factotum, measure, out, sandbox, simulator
@@ -35,17 +37,36 @@ def service(shape: str, count: int) -> Server:
     return Server(Lister(names(shape, count), request_seconds=0.020, entry_seconds=50e-6))
 
 
-def obstore(url: str) -> Callable[[], int]:
+def open_store(url: str) -> Any:
     from obstore.store import AzureStore
 
-    store = AzureStore(
+    return AzureStore(
         "big",
         account_name="sim",
         account_key="c2FuZGJveA==",
         endpoint=f"{url}/sim",
         client_options={"allow_http": True},
     )
-    return lambda: sum(len(batch) for batch in store.list("root", chunk_size=5000))
+
+
+def count_below(store: Any, prefix: str) -> int:
+    return sum(len(batch) for batch in store.list(prefix, chunk_size=5000))
+
+
+def obstore(url: str) -> Callable[[], int]:
+    return functools.partial(count_below, open_store(url), "root")
+
+
+def obstore_on_threads(url: str) -> Callable[[], int]:
+    """The script of someone who knows the tree: it lists each top folder on a thread, and only counts."""
+    store = open_store(url)
+
+    def work() -> int:
+        top = store.list_with_delimiter("root")
+        with ThreadPoolExecutor(16) as pool:
+            return len(top["objects"]) + sum(pool.map(functools.partial(count_below, store), top["common_prefixes"]))
+
+    return work
 
 
 def sdk(url: str, by_folder: bool) -> Callable[[], int]:
@@ -65,9 +86,11 @@ def main() -> None:
     parser.add_argument("shapes", nargs="*", default=["tree"], help="tree, lopsided, random, dated or counted")
     parser.add_argument("--blobs", type=int, default=300_000)
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--peers", default="obstore,sdk", help="obstore, sdk, both with a comma, or none")
+    parser.add_argument("--peers", default="threads,obstore,sdk", help="any of these with commas, or none")
+    parser.add_argument("--format", default="jsonl", help="of the sink")
     options = parser.parse_args()
-    request = {"storageAccount": "sim", "container": "big", "folderPath": "root", "sink": out("all.jsonl")}
+    sink = out(f"all.{options.format}")
+    request = {"storageAccount": "sim", "container": "big", "folderPath": "root", "sink": sink}
     with sandbox():
         for shape in options.shapes:
             with simulator(service, shape, options.blobs) as url:
@@ -75,6 +98,9 @@ def main() -> None:
                 ours = measure(
                     f"{shape}: Factotum", options.blobs, factotum, "GetMetadata", request, "count", runs=options.runs
                 )
+                if "threads" in options.peers:
+                    label = f"{shape}: obstore on 16 threads"
+                    measure(label, options.blobs, obstore_on_threads, url, runs=options.runs, beside=ours)
                 if "obstore" in options.peers:
                     measure(f"{shape}: obstore", options.blobs, obstore, url, beside=ours)
                 if "sdk" in options.peers:

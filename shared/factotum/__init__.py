@@ -1,4 +1,4 @@
-"""Factotum loads APIs, Microsoft Graph, SharePoint and files into blobs and tables. `run` is its Python API."""
+"""Factotum loads APIs, Microsoft Graph, SharePoint and files into blobs and tables. Call `run` or `read`."""
 
 import typing as _typing
 
@@ -7,9 +7,10 @@ from factotum.core import VERSION as __version__
 if _typing.TYPE_CHECKING:
     from collections.abc import Mapping
 
+    import pyarrow as pa
     from azure.core.credentials import TokenCredential
 
-__all__ = ["Error", "__version__", "run"]
+__all__ = ["Error", "__version__", "read", "run"]
 
 
 class Error(Exception):
@@ -45,3 +46,20 @@ def run(
     if status >= 400:
         raise Error(status, reply)
     return reply
+
+
+def read(
+    operation: str, request: "Mapping[str, _typing.Any]", *, credential: "TokenCredential | None" = None
+) -> "pa.RecordBatchReader":
+    """Run an export or a listing that has no sink, and return its rows for pandas, Polars or DuckDB.
+
+    The rows have the columns and types that a Parquet file would have. The whole source is read before this returns,
+    so a failure raises `Error` here, and the reader has every row. The reader's `reply` has the counts and warnings.
+    The rows wait in a temporary file, which is deleted when the reader is exhausted, closed or dropped.
+    """
+    from factotum.app import python_api  # here, because it loads pydantic
+
+    status, reply, reader = python_api.read(operation, request, credential)
+    if status >= 400:
+        raise Error(status, reply)
+    return reader

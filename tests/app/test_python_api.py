@@ -55,9 +55,9 @@ def export_request(server, lake, **more):
 def test_the_public_names():
     script = "import sys, factotum; print(*[n for n in vars(factotum) if n[0] != '_'], *sys.modules)"
     words = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT / "shared", text=True).split()
-    assert words[: words.index("sys")] == ["core", "Error", "run"]  # importing the version sets `core`
+    assert words[: words.index("sys")] == ["core", "Error", "run", "read"]  # importing the version sets `core`
     assert {"pydantic", "azure", "httpx", "factotum.app"}.isdisjoint(words)
-    assert factotum.__all__ == ["Error", "__version__", "run"]
+    assert factotum.__all__ == ["Error", "__version__", "read", "run"]
     assert f'version = "{factotum.__version__}"' in (ROOT / "pyproject.toml").read_text()
     assert (Path(factotum.__file__).parent / "py.typed").exists()
 

@@ -34,6 +34,7 @@ from factotum.core.run import ReadAttempt, Run
 from factotum.core.text.times import now
 from factotum.flows.delivery import Delivery
 from factotum.sinks.local import LocalTarget
+from factotum.sinks.reader.target import ReaderTarget
 from factotum.sinks.registry import TARGETS, AnyTarget
 from factotum.sinks.table_target import Feature, TableWriteSettings
 from factotum.table.collect import Collector
@@ -183,9 +184,9 @@ def after(place, old, new):
 
 
 def test_every_target_has_a_line(request):
-    # One database is enough to tell a target's kind.
+    # One database is enough to tell a target's kind. A reader has no destination to look at or to replace.
     lines = [line for name, line in LINES.items() if not repeats_sqlite(name)]
-    assert {type(target_of(line(request).sink)) for line in lines} == set(TARGETS)
+    assert {type(target_of(line(request).sink)) for line in lines} == set(TARGETS) - {ReaderTarget}
 
 
 def test_opening_sends_nothing(place):

@@ -1,4 +1,4 @@
-"""Runs a request for `factotum.run`, without changing the caller's process."""
+"""Runs a request for `factotum.run` or `factotum.read`, without changing the caller's process."""
 
 import contextlib
 import enum
@@ -7,7 +7,7 @@ import logging
 import numbers
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, date, time
 from decimal import Decimal
 from pathlib import PurePath
@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+from factotum import operations
 from factotum.app import dispatch
 from factotum.core import settings
 from factotum.core.caller import PythonCall, python_call
@@ -24,6 +25,7 @@ from factotum.core.request.mistakes import normalized_name
 from factotum.core.request.model import validate
 from factotum.core.run import Run
 from factotum.core.text import exact
+from factotum.core.text.exact import Json
 
 if TYPE_CHECKING:
     from azure.core.credentials import TokenCredential
@@ -37,22 +39,60 @@ REVEALING_LOGGERS = (
     "urllib3.connectionpool",
     "urllib3.util.retry",
 )
+# The keys that `read` refuses, each with the reason and the fix.
+_NOT_FOR_READING = {
+    "sink": "since the rows go to its reader. Leave it out, or use run.",
+    "dryrun": "since a sample would look like all the rows. Leave it out, or use run.",
+    "fieldlist": "since a listing's rows are its items. Choose their columns with itemFields, or use run.",
+}
 _filters_lock = threading.Lock()
 
 
 def call(name: str, request: Mapping[str, Any], credential: "TokenCredential | None") -> tuple[int, dict[str, Any]]:
     """Run a request, and return the status and the JSON reply that the app would send."""
-    this_call = PythonCall(credential)
     keys = [key for key in request if _is_local_sink(key, request[key])] if isinstance(request, Mapping) else []
+    if keys:  # as with --out, a local file needs no storage account
+        return _handle(name, lambda: _with_local_sink(request, keys[0]), credential, is_recorded=False)
+    return _handle(name, lambda: _load(request), credential, is_recorded=True)
+
+
+def read(name: str, request: Mapping[str, Any], credential: "TokenCredential | None") -> tuple[int, Json, Any]:
+    """Run a request into a reader. Return the status, the reply, and the reader if the run succeeded."""
+    from factotum.sinks.reader.target import ReaderTarget
+
+    target = ReaderTarget()
+    status, reply = _handle(name, lambda: _for_reading(name, request) | {"sink": target}, credential, is_recorded=False)
+    reader = target.take_reader()
+    if status < 400:
+        reader.reply = reply
+    elif reader:  # the deadline passed just after the sink had published
+        reader.close()
+    return status, reply, reader
+
+
+def _for_reading(name: str, request: Mapping[str, Any]) -> Json:
+    """Load a request for `read`. Refuse whatever would make the reader hold less than all the rows."""
+    model = operations.load(name).model
+    if "min_rows" not in model.model_fields and "page_size" not in model.model_fields:
+        raise bad_request("read takes an export or a listing. Use run for this operation.")
+    given = {}
+    for key, value in _load(request).items():
+        plain_key = normalized_name(key)
+        if plain_key in _NOT_FOR_READING and str(value).strip().lower() not in ("none", "", "false", "[]"):
+            raise bad_request(f"read does not take {key}, {_NOT_FOR_READING[plain_key]}")
+        if plain_key not in (*_NOT_FOR_READING, "failonerror"):  # a failure has no reader to return, so it raises
+            given[key] = value
+    return given
+
+
+def _handle(
+    name: str, read_body: Callable[[], Json], credential: "TokenCredential | None", *, is_recorded: bool
+) -> tuple[int, Json]:
+    this_call = PythonCall(credential)
     with this_call.active():
         this_call.cleanup.enter_context(_hiding_log_records(this_call))
-        reply = dispatch.handle(
-            name,
-            lambda: _with_local_sink(request, keys[0]) if keys else _load(request),
-            Run(),
-            timed=settings.RESPONSE_DEADLINE_SECONDS.is_set,
-            is_recorded=not keys,  # as with --out, a local file needs no storage account
-        )
+        timed = settings.RESPONSE_DEADLINE_SECONDS.is_set
+        reply = dispatch.handle(name, read_body, Run(), timed=timed, is_recorded=is_recorded)
     return reply.status, json.loads(reply.encode())
 
 

@@ -302,6 +302,8 @@ class Api:
 
 def _add_signature(call: Call, signature: Signature) -> Call:
     """Add credentials to a call's headers, query and body."""
+    if not (signature.headers or signature.params or signature.in_body):
+        return call
     if call.method == "POST" and (signature.params or signature.in_body):
         refuse_token_request(call.url, call.body or b"")
     present = urls.query_of(call.url) if signature.params else {}

@@ -5,6 +5,7 @@ import gzip
 import io
 import itertools
 import re
+import threading
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -26,6 +27,8 @@ from factotum.core.masks import ANY_MASK
 
 CHUNK = 256 * 1024
 USER_AGENT = f"Factotum/{VERSION}"
+_IDLE_SECONDS = 20
+_MAX_IDLE = 64
 _HOST_NAME_OR_ADDRESS = re.compile(r"[\w.:-]+")
 _CONNECTION_ERRORS = (httpcore.TimeoutException, httpcore.NetworkError, httpcore.RemoteProtocolError)
 
@@ -133,23 +136,58 @@ class _PublicOnlyBackend(httpcore.SyncBackend):
         return super().connect_tcp(last, port, *args, **options)
 
 
+class _Pool:
+    """Keeps idle connections for later requests. httpcore's own pool polls every connection twice for each request."""
+
+    def __init__(self, backend: httpcore.NetworkBackend | None) -> None:
+        self._backend, self._tls = backend, httpx.create_ssl_context()
+        self._idle: list[httpcore.HTTPConnection] = []  # the oldest first
+        self._lock = threading.Lock()
+
+    def take(self, to: httpcore.Origin) -> httpcore.HTTPConnection:
+        """Return a connection that no other thread is using."""
+        while True:
+            with self._lock:
+                connection = next((idle for idle in reversed(self._idle) if idle.can_handle_request(to)), None)
+                if connection is None:
+                    return httpcore.HTTPConnection(to, self._tls, _IDLE_SECONDS, network_backend=self._backend)
+                self._idle.remove(connection)
+            if not connection.has_expired():  # this also notices that the server has closed it
+                return connection
+            connection.close()
+
+    def give_back(self, connection: httpcore.HTTPConnection) -> None:
+        """Keep a connection if its response was read to the end, and otherwise close it."""
+        if not connection.is_available():
+            connection.close()
+            return
+        with self._lock:
+            self._idle.append(connection)
+            if len(self._idle) > _MAX_IDLE:
+                self._idle.pop(0).close()
+
+    def close(self) -> None:
+        with self._lock:
+            while self._idle:
+                self._idle.pop().close()
+
+
 @CachedPerCaller
-def _pool(public_only: bool) -> httpcore.ConnectionPool:
+def _pool(public_only: bool) -> _Pool:
     """Return the connection pool for public hosts, or the pool for hosts that may be private."""
-    pool = httpcore.ConnectionPool(
-        ssl_context=httpx.create_ssl_context(),
-        max_connections=None,
-        max_keepalive_connections=64,
-        keepalive_expiry=20,
-        network_backend=_PublicOnlyBackend() if public_only else None,
-    )
-    return closed_with_call(pool)
+    return closed_with_call(_Pool(_PublicOnlyBackend() if public_only else None))
+
+
+@CachedPerCaller
+def _parse(url: str) -> httpx.URL:
+    """Parse a URL. The result is cached, because each request's URL is checked several times."""
+    return httpx.URL(url)
 
 
 def origin(url: str) -> Origin:
     """Return a URL's origin, parsed exactly as the HTTP client parses it. Raises ValueError."""
     try:
-        parsed = httpx.URL(url)
+        parsed = _parse(url)
         host = parsed.raw_host.decode()
     except (httpx.InvalidURL, UnicodeError):
         raise ValueError("this is not a valid URL") from None
@@ -209,14 +247,28 @@ def send(
         raise addresses.refusal(place.host, "was given with plain http, not https")
     extensions = {"timeout": dict.fromkeys(("connect", "read", "write", "pool"), deadline.timeout())}
     with _network_errors():
-        all_headers = httpx.Headers({"User-Agent": USER_AGENT}, encoding="utf-8")
-        all_headers.update(httpx.Headers(headers, encoding="utf-8"))
-        request = httpx.Request(method, url, headers=all_headers, content=body)
-        to = request.url
+        to = _parse(url)
+        if to.scheme not in ("http", "https"):
+            raise httpcore.UnsupportedProtocol
         target = httpcore.URL(scheme=to.raw_scheme, host=to.raw_host, port=to.port, target=to.raw_path)
-        raw = httpcore.Request(method, target, headers=request.headers.raw, content=body, extensions=extensions)
-        answer = _pool(public_only).handle_request(raw)
+        lines = _header_lines(to.netloc, method, headers or {}, body)
+        request = httpcore.Request(method, target, headers=lines, content=body, extensions=extensions)
+    pool = _pool(public_only)
+    connection = pool.take(target.origin)
     try:
-        yield Response(answer.status, httpx.Headers(answer.headers), answer.iter_stream(), deadline)
+        with _network_errors():
+            answer = connection.handle_request(request)
+        with contextlib.closing(answer):
+            yield Response(answer.status, httpx.Headers(answer.headers), answer.iter_stream(), deadline)
     finally:
-        answer.close()
+        pool.give_back(connection)
+
+
+def _header_lines(host: bytes, method: str, given: Mapping[str, str], body: bytes | None) -> list[tuple[bytes, bytes]]:
+    """Return a request's headers: those given, and the standard ones that they lack."""
+    standard = {"Host": host.decode(), "User-Agent": USER_AGENT}
+    if body or method in ("POST", "PUT", "PATCH"):
+        standard["Content-Length"] = str(len(body or b""))
+    names = set(map(str.lower, given))
+    lacking = {name: value for name, value in standard.items() if name.lower() not in names}
+    return [(name.encode(), value.encode()) for name, value in (*lacking.items(), *given.items())]

@@ -1,11 +1,13 @@
 """The contract of a file format's writer, and the optional abilities of a writer."""
 
 import enum
-from typing import IO, Any, ClassVar, NamedTuple, Protocol, runtime_checkable
+from typing import IO, TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 from factotum.core.run import Run
-from factotum.table.table import Table
 from factotum.table.values.types import DataType
+
+if TYPE_CHECKING:
+    from factotum.table.table import Table
 
 
 class Form(enum.Enum):
@@ -74,7 +76,7 @@ class Format:
 class WritesTables(Protocol):
     """A format that can write a table."""
 
-    def write_table(self, table: Table) -> None:
+    def write_table(self, table: "Table") -> None:
         """Write a table a batch at a time, with every value as it was sent.
 
         Raises `Failure` at a value that the format would alter.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Any, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from factotum.contracts.format import Form
 from factotum.contracts.source import FilesLoaded, SourceInfo
@@ -16,7 +16,9 @@ from factotum.core.run import Run
 from factotum.core.text.exact import Json
 from factotum.core.text.times import now
 from factotum.table.parts import BatchRole
-from factotum.table.table import Table
+
+if TYPE_CHECKING:
+    from factotum.table.table import Table
 
 Output = Json  # one sink's entry in the reply
 
@@ -125,13 +127,13 @@ class WriteOptions:
 class ReadResult:
     """What a sink is told after the last record has arrived."""
 
-    table: Table | None = None  # None for a sink that streamed the records
+    table: "Table | None" = None  # None for a sink that streamed the records
     is_blank: bool = False  # there were no records, or only empty ones such as null and {}
     is_full_read: bool = True
     doubt: str | None = None  # why the source may have records that did not come
     may_have_skipped: bool = False  # a deletion during the read could have hidden another record
     files: FilesLoaded | None = None
-    parents: Mapping[BatchRole, Table] = field(default_factory=dict)  # `forEach` parents with no rows, by reason
+    parents: Mapping[BatchRole, "Table"] = field(default_factory=dict)  # `forEach` parents with no rows, by reason
 
 
 class Sink(Protocol):

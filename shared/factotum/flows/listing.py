@@ -1,16 +1,13 @@
 """A listing gives a source's files and folders in the reply, a page at a time, or in manifests that go to sinks."""
 
 import contextlib
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import orjson
 
 from factotum.contracts.file_tree import FileTree, list_completely
-from factotum.contracts.format import Form
-from factotum.contracts.sink import RequestHashes, Target, WriteOptions
-from factotum.contracts.source import SourceInfo
 from factotum.core import settings
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
@@ -20,15 +17,9 @@ from factotum.core.listing.order import SortOrder, read_token, write_token
 from factotum.core.report import RunReport
 from factotum.core.run import Run
 from factotum.core.text.exact import Json
-from factotum.flows.delivery import Delivery
-from factotum.flows.export import find_earlier_reply
-from factotum.flows.loads.load import Load
-from factotum.flows.loads.running import start_full_read
-from factotum.table.parts import ColumnSource
-from factotum.table.values.types import DataType
 
 if TYPE_CHECKING:
-    from factotum.table.block import ColumnBlock
+    from factotum.flows.manifests import Manifests
 
 ItemBatches = Generator[list[Item], None, None]
 ListItemsAt = Callable[[Item, Scope], ItemBatches]  # lists the items in a scope, for one file or folder
@@ -53,20 +44,6 @@ class PageWanted:
 
 
 @dataclass(frozen=True)
-class Manifests:
-    """The sinks that a listing goes to."""
-
-    targets: Sequence[Target]
-    fields: Sequence[str]
-    dry_run: bool
-    types: Mapping[str, DataType] = field(default_factory=dict)  # for the fields whose type is known
-    # Only table sinks need these three.
-    source_name: str = ""
-    call: RequestHashes = field(default_factory=RequestHashes)
-    load: Load | None = None
-
-
-@dataclass(frozen=True)
 class Listing:
     """What a caller wants listed, in what order, and where it should go."""
 
@@ -76,7 +53,7 @@ class Listing:
     order: SortOrder
     top: int | None
     page: PageWanted | None
-    manifests: Manifests | None
+    manifests: "Manifests | None"
 
     def scope(self, root: str) -> Scope:
         return Scope(self.filters, root, self.include_folders)
@@ -136,6 +113,8 @@ def _list_items(run: Run, listing: Listing, scope: Scope, batches: ItemBatches) 
         if listing.top:
             found = [listing.order.first(found, listing.top, scope)]
         if listing.manifests:
+            from factotum.flows.manifests import write_manifests  # a listing with no sink starts faster without it
+
             return write_manifests(run, listing.manifests, found, scope.root)
         items = _collect_within_limit(found, listing.fields, scope.root)
     items = listing.order.sorted(items)
@@ -206,46 +185,3 @@ def _too_large_error() -> Failure:
 
 def _make_inline_reply(items: list[Item], rendered: list[Json]) -> Json:
     return {"count": len(items), "totalSize": sum(item.size or 0 for item in items), "childItems": rendered}
-
-
-def write_manifests(run: Run, manifests: Manifests, batches: Iterable[list[Item]], root: str) -> Json:
-    """Write the items to sinks, with paths relative to `root`. Return their counts and the outputs."""
-    targets, call = manifests.targets, manifests.call
-    if not manifests.dry_run and (reply := find_earlier_reply(run, targets, call)):
-        return reply
-    source = SourceInfo(ColumnSource(manifests.source_name), tuple(manifests.fields))
-    with (
-        start_full_read(run, manifests.load, targets, call, is_dry_run=manifests.dry_run) as read,
-        Delivery(run, targets, read.with_owner(WriteOptions(source, run.identity.job_id, call=call))) as delivery,
-    ):
-        delivery.check()
-        reply = _add_items(manifests, delivery, batches, root) | read.reply_fields
-        if manifests.dry_run:
-            return reply | {"outputs": []}
-        delivery.stage()
-        with read.publishing():
-            return reply | {"outputs": delivery.publish(lambda outputs: {"reply": reply | {"outputs": outputs}})}
-
-
-def _add_items(manifests: Manifests, delivery: Delivery, batches: Iterable[list[Item]], root: str) -> Json:
-    """Add the items to a delivery, and return their number and total size."""
-    fields, counts = manifests.fields, {"count": 0, "totalSize": 0}
-    forms = set() if manifests.dry_run else {target.traits.form for target in manifests.targets}
-    if manifests.types:  # so that an empty listing has its columns and types too
-        delivery.add(_make_block([], fields, manifests.types))
-    for batch in batches:
-        counts["count"] += len(batch)
-        counts["totalSize"] += sum([item.size or 0 for item in batch])
-        if Form.PATHS in forms:
-            delivery.stream(Form.PATHS, [item.path[len(root) :] for item in batch if item.size is not None])
-        if forms - {Form.PATHS}:
-            records = render(batch, fields, root)
-            delivery.add(_make_block(records, fields, manifests.types) if manifests.types else records)
-    return counts
-
-
-def _make_block(records: list[Json], fields: Sequence[str], types: Mapping[str, DataType]) -> "ColumnBlock":
-    from factotum.table.block import ColumnBlock  # it imports Arrow, which a plain listing does not need
-
-    columns: Json = {name: [record[name] for record in records] for name in fields}
-    return ColumnBlock(len(records), columns, {name: types[name] for name in fields if name in types})

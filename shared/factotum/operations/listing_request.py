@@ -1,7 +1,7 @@
 """Defines the request fields that GetMetadata and CrawlSharePoint share."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from pydantic import Field
 
@@ -14,7 +14,7 @@ from factotum.core.listing.order import OrderText, SortOrder
 from factotum.core.request.base import Request
 from factotum.core.request.fields import Flag, WholeNumber
 from factotum.core.request.model import rule
-from factotum.flows.listing import Listing, Manifests, PageWanted
+from factotum.flows.listing import Listing, PageWanted
 from factotum.flows.loads.load import Load, SourceIdentity
 from factotum.operations.load_identity import (
     GRAPH_CREDENTIALS,
@@ -28,6 +28,9 @@ from factotum.operations.load_identity import (
 from factotum.operations.sink_rules import appends, check_appends, check_is_unbounded
 from factotum.sinks.field import Targets
 from factotum.table.values.types import DataType, Kind
+
+if TYPE_CHECKING:
+    from factotum.flows.manifests import Manifests
 
 FOREACH_LIMIT = 100_000
 # These may differ between the pages of one listing.
@@ -99,7 +102,9 @@ class ListingRequest(Request, Filters, LoadNames):
         manifests = self._manifests(fields, types or {}) if self.sink else None
         return Listing(self, self._lists_folders(order), fields, order, self.top, page, manifests)
 
-    def _manifests(self, fields: Sequence[str], types: Mapping[str, DataType]) -> Manifests:
+    def _manifests(self, fields: Sequence[str], types: Mapping[str, DataType]) -> "Manifests":
+        from factotum.flows.manifests import Manifests  # a listing with no sink starts faster without it
+
         if not table_traits(self.sink):
             return Manifests(self.sink, fields, self.dry_run, types)
         deciding = set(self.wire_names()) - _PAGE_KEYS - GRAPH_CREDENTIALS - {"sink", "checkTotal"}

@@ -34,7 +34,7 @@ _SECRET_NAME = re.compile(r'(?i)"secret_?name": "([^"]*)"')
 
 
 class LoadNames(Model):
-    load_name: Annotated[str, AfterValidator(str.strip), matching(_NAME, _GIVE_A_NAME)] | None = None
+    load_name: Annotated[str, AfterValidator(lambda name: name.strip()), matching(_NAME, _GIVE_A_NAME)] | None = None
     """Names the [load](loads.md), so that its request can be edited. Letter case is ignored."""
     load_id: LoadId | None = None
     """Carry on the load that has this `loadId` in its reply or in a refusal. It confirms one edit to the source."""

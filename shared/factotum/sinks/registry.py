@@ -4,20 +4,21 @@ import functools
 import operator
 from typing import TYPE_CHECKING, Annotated, Any
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag
+from pydantic import Discriminator, Tag
 from pydantic.json_schema import SkipJsonSchema
 
 from factotum.contracts.sink import Target
-from factotum.core.request.fields import one_or_many
 from factotum.core.request.mistakes import normalized_name
 from factotum.core.request.model import Model
 from factotum.sinks.blob.target import ShapedBlobTarget
 from factotum.sinks.local import LocalTarget
+from factotum.sinks.reader.target import ReaderTarget
 from factotum.sinks.sql.target import TableTarget
 
 # Each target, with the keys that only that target has. Neither the order nor a key's letter case matters.
 TARGETS: dict[type[Model], set[str]] = {
     LocalTarget: set(),  # only the command line creates this target
+    ReaderTarget: set(),  # only `factotum.read` creates this target
     TableTarget: set(),  # the default for a sink that has one of _TABLE_KEYS
     ShapedBlobTarget: set(),  # the default for any other sink
 }
@@ -39,6 +40,6 @@ def _tag_of(value: Any) -> str:
 if TYPE_CHECKING:
     AnyTarget = Target
 else:
-    _shown = {model: SkipJsonSchema[Any] if model is LocalTarget else model for model in reversed(TARGETS)}
+    _shown = {model: SkipJsonSchema[Any] if model in (LocalTarget, ReaderTarget) else model for model in reversed(TARGETS)}
     _tagged = [Annotated[shown, Tag(model.__name__)] for model, shown in _shown.items()]
     AnyTarget = Annotated[functools.reduce(operator.or_, _tagged), Discriminator(_tag_of)]

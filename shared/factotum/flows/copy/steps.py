@@ -23,7 +23,7 @@ from factotum.flows.copy.blobs import CopyDestination, CopyOwner
 from factotum.flows.copy.changes import ChangeTracker, Pruner
 from factotum.flows.copy.copier import Copier
 from factotum.flows.copy.inventory import open_inventory
-from factotum.flows.listing import Manifests, write_manifests
+from factotum.flows.manifests import Manifests, write_manifests
 from factotum.upgrade.hashes import identity_in_0_1
 
 _SHARE_OF_REPLY = 0.9  # for childItems

@@ -24,7 +24,7 @@ from factotum.core.listing.items import Item, parent_prefix
 from factotum.core.parallel import Task, run_tasks
 from factotum.sources.blobs.level import ActiveRanges, FolderLevel, ListingStep
 
-WORKERS = 16
+WORKERS = 32
 _SWEEP_PAGES = 3  # a sweep that will end within this many pages is not worth splitting
 _FAN_OUT = 8
 _FIRST_PAGE_SIZE = 1000  # small, because no other request can start until the root's first page arrives

@@ -1,4 +1,4 @@
-"""The sink of `factotum.read`, which gives the rows to the caller as Arrow batches.
+"""Gives the rows of a run to a Python caller, as Arrow batches.
 
 Every batch is typed and copied to a temporary file before the caller gets any. So each failure is raised by `read`
 itself, and an open reader holds none of the run's threads, connections or memory.

@@ -1,0 +1,1 @@
+"""The sink of `factotum.read`."""
