@@ -71,7 +71,8 @@ def as_xml(row: Json) -> str:
 
 def api(rows: list[Json], csv_file: bytes) -> Server:
     """Serves /json and /xml in pages with a Link header, and /csv whole."""
-    pages = [rows[start : start + PAGE] for start in range(0, len(rows), PAGE)]
+    size = min(PAGE, len(rows) // 2 + 1)  # a lone page would be probed for more
+    pages = [rows[start : start + size] for start in range(0, len(rows), size)]
     bodies = {
         "json": [json.dumps(page).encode() for page in pages],
         "xml": [f"<readings>{''.join(map(as_xml, page))}</readings>".encode() for page in pages],
@@ -105,7 +106,8 @@ def sources(world: World, count: int) -> Iterator[dict[str, tuple[str, Json]]]:
     with api(rows, files["csv"]) as server, Server(Lister(listing.names("dated", count))) as lister:
         os.environ["STORAGE_CONNECTION_SIM"] = connection_string(lister.url)
         yield {
-            **{f"{kind} by HTTP": ("ExportApi", {"url": f"{server.url}/{kind}"}) for kind in ("json", "xml", "csv")},
+            **{f"{kind} by HTTP": ("ExportApi", {"url": f"{server.url}/{kind}"}) for kind in ("json", "xml")},
+            "csv by HTTP": ("ExportApi", {"url": f"{server.url}/csv", "pagination": "none"}),
             "Graph": ("ExportGraph", {}),
             "SharePoint list": ("ExportSharePointList", {"url": f"https://{site}/Lists/Readings"}),
             **{f"{kind} file": ("ExportFiles", out(f"in.{kind}")) for kind in files},

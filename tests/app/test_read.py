@@ -62,7 +62,7 @@ def test_no_records_give_the_columns_that_were_asked_for(api):
 
 
 def test_a_listing_and_files(lake):
-    lake.put("in/a.csv", b"id,name\n1,x\n")
+    lake.client.upload_blob("in/a.csv", b"id,name\n1,x\n")
     listed = factotum.read("GetMetadata", lake.at("in") | {"itemFields": "name,size"})
     assert listed.read_all().to_pylist() == [{"name": "a.csv", "size": 12}]
     assert factotum.read("GetMetadata", lake.at("in") | {"wildcardFileName": "*.txt"}).read_all().num_rows == 0
