@@ -2,6 +2,7 @@
 
 import gc
 import logging
+import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -14,6 +15,7 @@ from factotum.app import dispatch, startup
 from factotum.core.run import Run
 from factotum.local import cli
 from factotum.local.host import registered
+from sandbox.azurite import start_azurite
 from tests.support import ROOT
 
 IMPORT_EVERYTHING = """
@@ -91,3 +93,23 @@ def test_the_command_line_prepares_the_process(unprepared, monkeypatch):
     with suppress(SystemExit):
         cli.main()
     assert is_prepared()
+
+
+LIST_AND_SHOW_MODULES = """
+import sys, azure.functions as func
+from function_app import app
+(function,) = (one.get_user_function() for one in app.get_functions() if one.get_function_name() == "GetMetadata")
+print(function(func.HttpRequest("POST", "/", body=b'{"storageAccount": "lake1", "container": "out"}')).status_code)
+print(*sys.modules)
+"""
+
+
+@pytest.mark.slow
+def test_a_plain_listing_imports_no_storage_sdk_sink_or_arrow(world):
+    with start_azurite(oauth=world.tls) as azurite:
+        azurite.client().create_container("out")
+        environment = os.environ | {"STORAGE_CONNECTION_LAKE1": azurite.keyless_connection}
+        command = [sys.executable, "-c", LIST_AND_SHOW_MODULES]
+        status, *modules = subprocess.check_output(command, cwd=ROOT, env=environment, text=True).split()
+    assert status == "200"
+    assert {"azure.storage.blob", "httpx", "factotum.sinks.registry", "factotum.table.table", "pyarrow"}.isdisjoint(modules)

@@ -1,6 +1,10 @@
-"""The HTTP client's connections."""
+"""The HTTP client's connections, headers and URLs."""
 
 import socket
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from factotum.clients import http
 from factotum.core.deadline import Deadline
@@ -39,3 +43,22 @@ def test_a_given_header_replaces_the_standard_one(api):
     (request,) = server.requests
     sent = [request.headers[name] for name in ("host", "user-agent", "content-length")]
     assert sent == [server.url.removeprefix("http://"), "mine", "0"]
+
+
+@pytest.mark.slow
+@given(st.from_regex(http._PLAIN_URL, fullmatch=True))
+def test_a_plain_url_is_split_as_httpx_splits_it(url):
+    assert http._parse(url) == http._normalize(url)
+
+
+@pytest.mark.parametrize(
+    ("url", "parts"),
+    [
+        ("https://a.example:443/b?c=%2f", ("https", "a.example", None, "/b?c=%2f", False)),
+        ("https://A.example/b/../c d?é#f", ("https", "a.example", None, "/c%20d?%C3%A9", False)),
+        ("https://a.example:1@b.example/", ("https", "b.example", None, "/", True)),
+        ("http://[::1]:81", ("http", "::1", 81, "/", False)),
+    ],
+)
+def test_splitting_a_url(url, parts):
+    assert http._parse(url) == parts

@@ -1,7 +1,9 @@
 """The changes that Factotum makes to a process that it owns. No import makes them, and neither does the Python API."""
 
+import contextlib
 import functools
 import gc
+import importlib
 import logging
 import os
 
@@ -21,3 +23,16 @@ def prepare_process() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # So that Arrow reuses the memory that parsing has freed, rather than taking more.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
+
+@functools.cache
+def preload(module: str) -> None:
+    """Import a module with the garbage collector paused, since what an import makes lasts as long as the process."""
+    gc.disable()
+    try:
+        with contextlib.suppress(Exception):  # the import that needs the module fails again, and says why
+            importlib.import_module(module)
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # without a scan, this has moved every object to the oldest generation
+        gc.enable()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import azure.functions as func
 
-from factotum.app.startup import prepare_process
+from factotum.app.startup import preload, prepare_process
 from factotum.operations import MODULES
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ app = func.FunctionApp(http_auth_level=func.AuthLevel.FUNCTION)
 def _respond(handler: "Handler", req: func.HttpRequest, has_own_deadline: bool) -> func.HttpResponse:
     """Turn a handler's reply into an HTTP response, within the deadline unless the handler keeps its own."""
     prepare_process()
+    preload("factotum.app.dispatch")
     try:
         from factotum.app import dispatch
         from factotum.core.run import Run
@@ -59,6 +60,7 @@ def register_operation(name: str) -> None:
     def run_operation(run: "Run", req: func.HttpRequest) -> "Reply":
         from factotum.app import dispatch
 
+        preload(f"factotum.operations.{MODULES[name]}")
         return dispatch.call(name, req.get_body(), run, called_url=req.url)
 
 

@@ -4,16 +4,18 @@ import contextlib
 import gzip
 import io
 import itertools
+import os
 import re
+import ssl
 import threading
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 from urllib.parse import urljoin
 
+import certifi
 import httpcore
-import httpx
 from pydantic import AfterValidator
 
 from factotum.clients import addresses
@@ -29,6 +31,16 @@ CHUNK = 256 * 1024
 USER_AGENT = f"Factotum/{VERSION}"
 _IDLE_SECONDS = 20
 _MAX_IDLE = 64
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_BYTE = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_UNESCAPED = r"[\w.~%!$&()*+,;=:@-]"
+# A lower-case name or an IPv4 address, a path with no dot segment, and a query, with nothing to escape.
+_PLAIN_URL = re.compile(
+    rf"(https?)://([a-z][a-z\d.-]*|{_BYTE}(?:\.{_BYTE}){{3}})(?::(\d{{1,5}}))?"
+    rf"((?:/(?!\.){_UNESCAPED}*+)++(?:\?(?:{_UNESCAPED}++|/)++)?)",
+    re.ASCII,
+)
+_LONGEST_PLAIN_URL = 8000
 _HOST_NAME_OR_ADDRESS = re.compile(r"[\w.:-]+")
 _CONNECTION_ERRORS = (httpcore.TimeoutException, httpcore.NetworkError, httpcore.RemoteProtocolError)
 
@@ -55,9 +67,10 @@ class Response:
     """A response whose body has not been read yet. The body can be read only once."""
 
     status: int
-    headers: Mapping[str, str]
+    headers: Mapping[str, str]  # by lower-case name. The values of a repeated header are joined with commas
     _raw: Iterable[bytes]
     _deadline: Deadline
+    _lines: Sequence[tuple[str, str]] = ()
 
     def chunks(self) -> Iterator[bytes]:
         """Yield the decompressed body. Raises Transient if the body is cut off."""
@@ -86,7 +99,7 @@ class Response:
 
     def each_header(self, name: str) -> list[str]:
         """Return each value of a header that may be repeated and may hold commas, such as Set-Cookie."""
-        return httpx.Headers(self.headers).get_list(name)
+        return [value for key, value in self._lines if key == name]
 
     def read(self) -> bytes:
         body = io.BytesIO()  # a join would hold the body twice
@@ -117,7 +130,7 @@ def _network_errors() -> Iterator[None]:
     except _CONNECTION_ERRORS as error:
         cause = "it timed out" if isinstance(error, httpcore.TimeoutException) else str(error) or "it was closed"
         raise Transient(f"a broken connection ({cause})") from None
-    except (httpx.InvalidURL, httpcore.UnsupportedProtocol, httpcore.LocalProtocolError, UnicodeError):
+    except (_InvalidUrl, httpcore.LocalProtocolError, UnicodeError):
         # The library's message is left out, because it may quote a header's value.
         raise Failure(Code.BAD_REQUEST, "A URL or header cannot be sent. Check it for unusual characters.") from None
 
@@ -136,11 +149,19 @@ class _PublicOnlyBackend(httpcore.SyncBackend):
         return super().connect_tcp(last, port, *args, **options)
 
 
+def _tls_context() -> ssl.SSLContext:
+    """Trust the certificates that OpenSSL's environment variables name, or else those of certifi."""
+    file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+    if folder and not file:
+        return ssl.create_default_context(capath=folder)
+    return ssl.create_default_context(cafile=file or certifi.where())
+
+
 class _Pool:
     """Keeps idle connections for later requests. httpcore's own pool polls every connection twice for each request."""
 
     def __init__(self, backend: httpcore.NetworkBackend | None) -> None:
-        self._backend, self._tls = backend, httpx.create_ssl_context()
+        self._backend, self._tls = backend, _tls_context()
         self._idle: list[httpcore.HTTPConnection] = []  # the oldest first
         self._lock = threading.Lock()
 
@@ -178,29 +199,56 @@ def _pool(public_only: bool) -> _Pool:
     return closed_with_call(_Pool(_PublicOnlyBackend() if public_only else None))
 
 
-@CachedPerCaller
-def _parse(url: str) -> httpx.URL:
-    """Parse a URL. The result is cached, because each request's URL is checked several times."""
-    return httpx.URL(url)
+class _InvalidUrl(ValueError):
+    """A URL that cannot be sent."""
+
+
+class _Url(NamedTuple):
+    """A URL as it is sent."""
+
+    scheme: str
+    host: str
+    port: int | None
+    target: str  # the path and the query
+    has_userinfo: bool = False
+
+
+def _parse(url: str) -> _Url:
+    """Split a URL. Most URLs need no change, and so need not wait for httpx to be imported or to parse them."""
+    plain = _PLAIN_URL.fullmatch(url) if len(url) <= _LONGEST_PLAIN_URL else None
+    if not plain:
+        return _normalize(url)
+    scheme, host, port, target = plain.groups()
+    return _Url(scheme, host, int(port) if port and int(port) != _DEFAULT_PORTS[scheme] else None, target)
+
+
+def _normalize(url: str) -> _Url:
+    """Split any URL, with its host in ASCII, its dot segments resolved, and its unsafe characters escaped."""
+    import httpx
+
+    try:
+        parsed = httpx.URL(url)
+        host, target = parsed.raw_host.decode(), parsed.raw_path.decode()
+    except (httpx.InvalidURL, UnicodeError):
+        raise _InvalidUrl("this is not a valid URL") from None
+    return _Url(parsed.scheme, host, parsed.port, target, bool(parsed.userinfo))
 
 
 def origin(url: str) -> Origin:
     """Return a URL's origin, parsed exactly as the HTTP client parses it. Raises ValueError."""
-    try:
-        parsed = _parse(url)
-        host = parsed.raw_host.decode()
-    except (httpx.InvalidURL, UnicodeError):
-        raise ValueError("this is not a valid URL") from None
+    parsed = _parse(url)
     has_valid_port = 0 < (parsed.port or 1) < 65536
-    if not (parsed.scheme in ("http", "https") and _HOST_NAME_OR_ADDRESS.fullmatch(host) and has_valid_port):
+    if not (parsed.scheme in _DEFAULT_PORTS and _HOST_NAME_OR_ADDRESS.fullmatch(parsed.host) and has_valid_port):
         raise ValueError("give a whole URL, such as https://api.example.com/orders")
-    if parsed.userinfo:
+    if parsed.has_userinfo:
         raise ValueError("a URL cannot hold a user name or password. Use auth")
-    return Origin(parsed.scheme, host.lower(), parsed.port or (443 if parsed.scheme == "https" else 80))
+    return Origin(parsed.scheme, parsed.host.lower(), parsed.port or _DEFAULT_PORTS[parsed.scheme])
 
 
 def at_origin(url: str, place: Origin) -> str:
     """Return a URL with the same path and query at another origin."""
+    import httpx
+
     return str(httpx.URL(url).copy_with(scheme=place.scheme, host=place.host, port=place.port))
 
 
@@ -248,10 +296,10 @@ def send(
     extensions = {"timeout": dict.fromkeys(("connect", "read", "write", "pool"), deadline.timeout())}
     with _network_errors():
         to = _parse(url)
-        if to.scheme not in ("http", "https"):
-            raise httpcore.UnsupportedProtocol
-        target = httpcore.URL(scheme=to.raw_scheme, host=to.raw_host, port=to.port, target=to.raw_path)
-        lines = _header_lines(to.netloc, method, headers or {}, body)
+        if to.scheme not in _DEFAULT_PORTS:
+            raise _InvalidUrl
+        target = httpcore.URL(scheme=to.scheme, host=to.host, port=to.port, target=to.target)
+        lines = _header_lines(to, method, headers or {}, body)
         request = httpcore.Request(method, target, headers=lines, content=body, extensions=extensions)
     pool = _pool(public_only)
     connection = pool.take(target.origin)
@@ -259,14 +307,26 @@ def send(
         with _network_errors():
             answer = connection.handle_request(request)
         with contextlib.closing(answer):
-            yield Response(answer.status, httpx.Headers(answer.headers), answer.iter_stream(), deadline)
+            yield _as_response(answer, deadline)
     finally:
         pool.give_back(connection)
 
 
-def _header_lines(host: bytes, method: str, given: Mapping[str, str], body: bytes | None) -> list[tuple[bytes, bytes]]:
+def _as_response(answer: httpcore.Response, deadline: Deadline) -> Response:
+    try:
+        lines = [(name.decode().lower(), value.decode()) for name, value in answer.headers]
+    except UnicodeError:
+        lines = [(name.decode().lower(), value.decode("latin-1")) for name, value in answer.headers]
+    headers: dict[str, str] = {}
+    for name, value in lines:
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    return Response(answer.status, headers, answer.iter_stream(), deadline, lines)
+
+
+def _header_lines(to: _Url, method: str, given: Mapping[str, str], body: bytes | None) -> list[tuple[bytes, bytes]]:
     """Return a request's headers: those given, and the standard ones that they lack."""
-    standard = {"Host": host.decode(), "User-Agent": USER_AGENT}
+    host = f"[{to.host}]" if ":" in to.host else to.host
+    standard = {"Host": host if to.port is None else f"{host}:{to.port}", "User-Agent": USER_AGENT}
     if body or method in ("POST", "PUT", "PATCH"):
         standard["Content-Length"] = str(len(body or b""))
     names = set(map(str.lower, given))

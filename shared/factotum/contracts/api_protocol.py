@@ -40,17 +40,18 @@ NO_PROTOCOL = ApiProtocol("none", marks=())
 
 def has_mark(marks: Iterable[Mark], body: Any, headers: Mapping[str, str]) -> bool:
     """Tell whether a response has any of these marks."""
-
-    def is_there(mark: Mark) -> bool:
-        values = _values_at(headers if mark.in_header else body, mark.keys)
-        return any(not mark.pattern or re.search(mark.pattern, str(value)) for value in values)
-
-    return any(map(is_there, marks))
+    return any(
+        not mark.pattern or re.search(mark.pattern, str(value))
+        for mark in marks
+        for value in _values_at(headers if mark.in_header else body, mark.keys)
+    )
 
 
 def _values_at(holder: Any, keys: JsonLocation) -> list[Any]:
+    if holder is MISSING:
+        return []
     if not keys:
-        return [] if holder is MISSING else [holder]
+        return [holder]
     if isinstance(holder, Mapping):
         members = list(holder.values()) if keys[0] == "*" else [holder.get(keys[0], MISSING)]
     else:

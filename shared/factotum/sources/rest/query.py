@@ -1,6 +1,7 @@
 """Defines the fields of a request that describe a REST source."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Self
@@ -89,6 +90,12 @@ def _secrets(values: Json) -> dict[str, Secret]:
     return {name: value for name, value in values.items() if isinstance(value, Secret)}
 
 
+@functools.cache
+def _no_pagination() -> Pagination:
+    """Return the paging settings of a request that has none. They are validated once, and not for each parent."""
+    return Pagination()
+
+
 class PagedReadOptions(Model):
     """The fields that say how to get the records out of a series of pages."""
 
@@ -121,7 +128,7 @@ class PagedReadOptions(Model):
         if self.pagination_rules:
             plan = plan_from_adf_rules(self.pagination_rules, call, check_total=self.check_total)
         else:
-            plan = (self.pagination or Pagination()).plan(call, check_total=self.check_total)
+            plan = (self.pagination or _no_pagination()).plan(call, check_total=self.check_total)
         return dataclasses.replace(
             plan,
             records_path=self.collection_reference,
@@ -137,7 +144,7 @@ class PagedReadOptions(Model):
     def _paging_settings(self) -> Json:
         if self.pagination_rules:
             return {"paginationRules": dict(self.pagination_rules)}
-        pagination = self.pagination or Pagination()
+        pagination = self.pagination or _no_pagination()
         return {"pagination": pagination.model_dump(mode="json", by_alias=True, exclude_defaults=True)}
 
     @property
