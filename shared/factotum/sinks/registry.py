@@ -40,6 +40,8 @@ def _tag_of(value: Any) -> str:
 if TYPE_CHECKING:
     AnyTarget = Target
 else:
-    _shown = {model: SkipJsonSchema[Any] if model in (LocalTarget, ReaderTarget) else model for model in reversed(TARGETS)}
+    _shown = {
+        model: SkipJsonSchema[Any] if model in (LocalTarget, ReaderTarget) else model for model in reversed(TARGETS)
+    }
     _tagged = [Annotated[shown, Tag(model.__name__)] for model, shown in _shown.items()]
     AnyTarget = Annotated[functools.reduce(operator.or_, _tagged), Discriminator(_tag_of)]
