@@ -4,15 +4,18 @@ import contextlib
 import gzip
 import io
 import itertools
+import os
 import re
+import ssl
+import threading
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 from urllib.parse import urljoin
 
+import certifi
 import httpcore
-import httpx
 from pydantic import AfterValidator
 
 from factotum.clients import addresses
@@ -26,6 +29,18 @@ from factotum.core.masks import ANY_MASK
 
 CHUNK = 256 * 1024
 USER_AGENT = f"Factotum/{VERSION}"
+_IDLE_SECONDS = 20
+_MAX_IDLE = 64
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_BYTE = r"(?:25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+_UNESCAPED = r"[\w.~%!$&()*+,;=:@-]"
+# A lower-case name or an IPv4 address, a path with no dot segment, and a query, with nothing to escape.
+_PLAIN_URL = re.compile(
+    rf"(https?)://([a-z][a-z\d.-]*|{_BYTE}(?:\.{_BYTE}){{3}})(?::(\d{{1,5}}))?"
+    rf"((?:/(?!\.){_UNESCAPED}*+)++(?:\?(?:{_UNESCAPED}++|/)++)?)",
+    re.ASCII,
+)
+_LONGEST_PLAIN_URL = 8000
 _HOST_NAME_OR_ADDRESS = re.compile(r"[\w.:-]+")
 _CONNECTION_ERRORS = (httpcore.TimeoutException, httpcore.NetworkError, httpcore.RemoteProtocolError)
 
@@ -52,9 +67,10 @@ class Response:
     """A response whose body has not been read yet. The body can be read only once."""
 
     status: int
-    headers: Mapping[str, str]
+    headers: Mapping[str, str]  # by lower-case name. The values of a repeated header are joined with commas
     _raw: Iterable[bytes]
     _deadline: Deadline
+    _lines: Sequence[tuple[str, str]] = ()
 
     def chunks(self) -> Iterator[bytes]:
         """Yield the decompressed body. Raises Transient if the body is cut off."""
@@ -83,7 +99,7 @@ class Response:
 
     def each_header(self, name: str) -> list[str]:
         """Return each value of a header that may be repeated and may hold commas, such as Set-Cookie."""
-        return httpx.Headers(self.headers).get_list(name)
+        return [value for key, value in self._lines if key == name]
 
     def read(self) -> bytes:
         body = io.BytesIO()  # a join would hold the body twice
@@ -114,7 +130,7 @@ def _network_errors() -> Iterator[None]:
     except _CONNECTION_ERRORS as error:
         cause = "it timed out" if isinstance(error, httpcore.TimeoutException) else str(error) or "it was closed"
         raise Transient(f"a broken connection ({cause})") from None
-    except (httpx.InvalidURL, httpcore.UnsupportedProtocol, httpcore.LocalProtocolError, UnicodeError):
+    except (_InvalidUrl, httpcore.LocalProtocolError, UnicodeError):
         # The library's message is left out, because it may quote a header's value.
         raise Failure(Code.BAD_REQUEST, "A URL or header cannot be sent. Check it for unusual characters.") from None
 
@@ -133,36 +149,106 @@ class _PublicOnlyBackend(httpcore.SyncBackend):
         return super().connect_tcp(last, port, *args, **options)
 
 
+def _tls_context() -> ssl.SSLContext:
+    """Trust the certificates that OpenSSL's environment variables name, or else those of certifi."""
+    file, folder = os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")
+    if folder and not file:
+        return ssl.create_default_context(capath=folder)
+    return ssl.create_default_context(cafile=file or certifi.where())
+
+
+class _Pool:
+    """Keeps idle connections for later requests. httpcore's own pool polls every connection twice for each request."""
+
+    def __init__(self, backend: httpcore.NetworkBackend | None) -> None:
+        self._backend, self._tls = backend, _tls_context()
+        self._idle: list[httpcore.HTTPConnection] = []  # the oldest first
+        self._lock = threading.Lock()
+
+    def take(self, to: httpcore.Origin) -> httpcore.HTTPConnection:
+        """Return a connection that no other thread is using."""
+        while True:
+            with self._lock:
+                connection = next((idle for idle in reversed(self._idle) if idle.can_handle_request(to)), None)
+                if connection is None:
+                    return httpcore.HTTPConnection(to, self._tls, _IDLE_SECONDS, network_backend=self._backend)
+                self._idle.remove(connection)
+            if not connection.has_expired():  # this also notices that the server has closed it
+                return connection
+            connection.close()
+
+    def give_back(self, connection: httpcore.HTTPConnection) -> None:
+        """Keep a connection if its response was read to the end, and otherwise close it."""
+        if not connection.is_available():
+            connection.close()
+            return
+        with self._lock:
+            self._idle.append(connection)
+            if len(self._idle) > _MAX_IDLE:
+                self._idle.pop(0).close()
+
+    def close(self) -> None:
+        with self._lock:
+            while self._idle:
+                self._idle.pop().close()
+
+
 @CachedPerCaller
-def _pool(public_only: bool) -> httpcore.ConnectionPool:
+def _pool(public_only: bool) -> _Pool:
     """Return the connection pool for public hosts, or the pool for hosts that may be private."""
-    pool = httpcore.ConnectionPool(
-        ssl_context=httpx.create_ssl_context(),
-        max_connections=None,
-        max_keepalive_connections=64,
-        keepalive_expiry=20,
-        network_backend=_PublicOnlyBackend() if public_only else None,
-    )
-    return closed_with_call(pool)
+    return closed_with_call(_Pool(_PublicOnlyBackend() if public_only else None))
+
+
+class _InvalidUrl(ValueError):
+    """A URL that cannot be sent."""
+
+
+class _Url(NamedTuple):
+    """A URL as it is sent."""
+
+    scheme: str
+    host: str
+    port: int | None
+    target: str  # the path and the query
+    has_userinfo: bool = False
+
+
+def _parse(url: str) -> _Url:
+    """Split a URL. Most URLs need no change, and so need not wait for httpx to be imported or to parse them."""
+    plain = _PLAIN_URL.fullmatch(url) if len(url) <= _LONGEST_PLAIN_URL else None
+    if not plain:
+        return _normalize(url)
+    scheme, host, port, target = plain.groups()
+    return _Url(scheme, host, int(port) if port and int(port) != _DEFAULT_PORTS[scheme] else None, target)
+
+
+def _normalize(url: str) -> _Url:
+    """Split any URL, with its host in ASCII, its dot segments resolved, and its unsafe characters escaped."""
+    import httpx
+
+    try:
+        parsed = httpx.URL(url)
+        host, target = parsed.raw_host.decode(), parsed.raw_path.decode()
+    except (httpx.InvalidURL, UnicodeError):
+        raise _InvalidUrl("this is not a valid URL") from None
+    return _Url(parsed.scheme, host, parsed.port, target, bool(parsed.userinfo))
 
 
 def origin(url: str) -> Origin:
     """Return a URL's origin, parsed exactly as the HTTP client parses it. Raises ValueError."""
-    try:
-        parsed = httpx.URL(url)
-        host = parsed.raw_host.decode()
-    except (httpx.InvalidURL, UnicodeError):
-        raise ValueError("this is not a valid URL") from None
+    parsed = _parse(url)
     has_valid_port = 0 < (parsed.port or 1) < 65536
-    if not (parsed.scheme in ("http", "https") and _HOST_NAME_OR_ADDRESS.fullmatch(host) and has_valid_port):
+    if not (parsed.scheme in _DEFAULT_PORTS and _HOST_NAME_OR_ADDRESS.fullmatch(parsed.host) and has_valid_port):
         raise ValueError("give a whole URL, such as https://api.example.com/orders")
-    if parsed.userinfo:
+    if parsed.has_userinfo:
         raise ValueError("a URL cannot hold a user name or password. Use auth")
-    return Origin(parsed.scheme, host.lower(), parsed.port or (443 if parsed.scheme == "https" else 80))
+    return Origin(parsed.scheme, parsed.host.lower(), parsed.port or _DEFAULT_PORTS[parsed.scheme])
 
 
 def at_origin(url: str, place: Origin) -> str:
     """Return a URL with the same path and query at another origin."""
+    import httpx
+
     return str(httpx.URL(url).copy_with(scheme=place.scheme, host=place.host, port=place.port))
 
 
@@ -209,14 +295,40 @@ def send(
         raise addresses.refusal(place.host, "was given with plain http, not https")
     extensions = {"timeout": dict.fromkeys(("connect", "read", "write", "pool"), deadline.timeout())}
     with _network_errors():
-        all_headers = httpx.Headers({"User-Agent": USER_AGENT}, encoding="utf-8")
-        all_headers.update(httpx.Headers(headers, encoding="utf-8"))
-        request = httpx.Request(method, url, headers=all_headers, content=body)
-        to = request.url
-        target = httpcore.URL(scheme=to.raw_scheme, host=to.raw_host, port=to.port, target=to.raw_path)
-        raw = httpcore.Request(method, target, headers=request.headers.raw, content=body, extensions=extensions)
-        answer = _pool(public_only).handle_request(raw)
+        to = _parse(url)
+        if to.scheme not in _DEFAULT_PORTS:
+            raise _InvalidUrl
+        target = httpcore.URL(scheme=to.scheme, host=to.host, port=to.port, target=to.target)
+        lines = _header_lines(to, method, headers or {}, body)
+        request = httpcore.Request(method, target, headers=lines, content=body, extensions=extensions)
+    pool = _pool(public_only)
+    connection = pool.take(target.origin)
     try:
-        yield Response(answer.status, httpx.Headers(answer.headers), answer.iter_stream(), deadline)
+        with _network_errors():
+            answer = connection.handle_request(request)
+        with contextlib.closing(answer):
+            yield _as_response(answer, deadline)
     finally:
-        answer.close()
+        pool.give_back(connection)
+
+
+def _as_response(answer: httpcore.Response, deadline: Deadline) -> Response:
+    try:
+        lines = [(name.decode().lower(), value.decode()) for name, value in answer.headers]
+    except UnicodeError:
+        lines = [(name.decode().lower(), value.decode("latin-1")) for name, value in answer.headers]
+    headers: dict[str, str] = {}
+    for name, value in lines:
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    return Response(answer.status, headers, answer.iter_stream(), deadline, lines)
+
+
+def _header_lines(to: _Url, method: str, given: Mapping[str, str], body: bytes | None) -> list[tuple[bytes, bytes]]:
+    """Return a request's headers: those given, and the standard ones that they lack."""
+    host = f"[{to.host}]" if ":" in to.host else to.host
+    standard = {"Host": host if to.port is None else f"{host}:{to.port}", "User-Agent": USER_AGENT}
+    if body or method in ("POST", "PUT", "PATCH"):
+        standard["Content-Length"] = str(len(body or b""))
+    names = set(map(str.lower, given))
+    lacking = {name: value for name, value in standard.items() if name.lower() not in names}
+    return [(name.encode(), value.encode()) for name, value in (*lacking.items(), *given.items())]
