@@ -15,6 +15,7 @@ from sqlalchemy.dialects import mssql
 from factotum.core.text import exact
 from factotum.sinks.sql.deletes import claims, missing, removals
 from factotum.sinks.sql.dialects.registry import dialect_named
+from factotum.table.cells import Cells
 from sandbox.delta import GroupChanges
 from sandbox.tds import COMMIT, LOGIN, PASSWORD, USER, SqlError, SqlServer
 from sandbox.tls import make_tls
@@ -64,6 +65,7 @@ TEMPORAL_COLUMNS = (
 )
 NOT_OPENED = SqlError(4060, "Cannot open database.", 11, then=SqlError(18456, "Login failed.", 14))
 MASK = "MASKED WITH (FUNCTION = 'default()')"
+REPEATED_KEYS = r"HAVING count"  # the stand-in keeps no rows, so it must be told that keys repeat
 each_behavior = pytest.mark.parametrize("behavior", BEHAVIORS)
 
 
@@ -241,7 +243,7 @@ def test_t9_a_value_that_the_server_would_change_is_red(load, server, kind, valu
 )
 def test_the_limits_of_each_type(column_type, value, said):
     with pytest.raises(ValueError, match=said):
-        dialect_named("mssql").converter(column_type)(value)
+        dialect_named("mssql").cast_for(column_type)(Cells.of([value]))
 
 
 def test_t9_period_columns_are_left_alone(load, server):
@@ -406,6 +408,7 @@ def test_a_cascade_is_red_if_it_has_rows_to_reach(load, server, unparsed):
 
 
 def test_versions_are_merged_in_statements_that_parse_and_keys_are_indexed(load, server, unparsed):
+    server.catalog.answers[REPEATED_KEYS] = [{"repeats": 1}]
     server.row_counts["first_value"] = 1
     columns, keys = "id int, long nvarchar(max), wide nvarchar(900), a int", "id,long,wide"
     records = [{"id": 1, "long": "l", "wide": "w"}, {"id": 2, "long": "l", "wide": "w", "a": 1}]
@@ -533,6 +536,7 @@ def test_every_statement_for_related_tables_parses(feed, world, monkeypatch):
         monkeypatch.setattr(module, "has_rows", lambda *_: True)
     with SqlServer(world.tls, world.tokens) as server:
         monkeypatch.setenv("SQL_CONNECTION_DW", server.connection_string)
+        server.catalog.answers[REPEATED_KEYS] = [{"repeats": 1}]
         for _ in ("creates the tables", "finds them"):
             feed.ok([record, order(2)], sinks)
         feed.ok([record], conditional)

@@ -166,7 +166,7 @@ class TableSink:
     def preview(self, read_result: ReadResult) -> Output:
         self._read_result = read_result
         mapping = self._database.transaction(self._map_and_check)
-        self._rows = sum(len(row_batch.numbers) for row_batch in row_batches(mapping))
+        self._rows = sum(map(len, row_batches(mapping)))
         refuse_rows_outside(mapping)
         for _ in parent_batches(mapping) if mapping.parent_keys else ():
             pass  # converting the parents' keys checks them

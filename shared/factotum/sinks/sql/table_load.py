@@ -113,8 +113,8 @@ class TableLoad:
             staging.fill(row_batches(self._mapping))
             staging.insert(staging.select())
             return
-        for row_batch in row_batches(self._mapping):
-            self._temp_tables.dialect.insert_rows(self._connection, self.table, columns, row_batch.rows)
+        batches = (row_batch.arrays for row_batch in row_batches(self._mapping))
+        self._temp_tables.dialect.insert_rows(self._connection, self.table, columns, batches)
 
     def remove(self) -> dict[str, Any]:
         """Delete the rows that the source no longer has, and return the counts for the reply.

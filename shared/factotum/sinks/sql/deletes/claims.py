@@ -5,40 +5,50 @@ after a hash of the whole. Several loads may claim one row, which is deleted whe
 another source that keeps no claims ends all claims to its rows.
 """
 
-import contextlib
 import functools
 import itertools
 import json
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from json.encoder import encode_basestring_ascii
 from typing import Any
 
+import pyarrow as pa
 import sqlalchemy as sa
 
 from factotum.contracts.sink import OwningLoad, RequestHashes, WriteOptions
 from factotum.core.hashes import short_hash
 from factotum.core.text.paths import names_in
 from factotum.sinks.sql.deletes.delivered import DeliveredIds, IdTable
-from factotum.sinks.sql.dialects.base import SqlCondition, SqlRow, count_rows
+from factotum.sinks.sql.dialects.base import ColumnArrays, SqlColumns, SqlCondition, count_rows
+from factotum.sinks.sql.dialects.values import Misfit
 from factotum.sinks.sql.ledger import Ledger, delivered_table, table_exists
 from factotum.sinks.sql.mapping.columns import ColumnMapping
-from factotum.sinks.sql.mapping.rows import RowBatch, converter_for, key_texts, row_batches
+from factotum.sinks.sql.mapping.rows import RowBatch, cast_for, key_texts, row_batches
 from factotum.sinks.sql.schema.statements import has_rows
 from factotum.sinks.sql.settings import SqlTableSettings
 from factotum.sinks.sql.writes.staging import StagingTable, TemporaryTables
+from factotum.table.cells import Cells
 from factotum.upgrade import ledgers as released
 
 _HASH_LENGTH, _NUMBER_LENGTH, _PIECE_LENGTH = 24, 3, 170
 _TABLE_HASH_LENGTH, _LOAD_HASH_LENGTH = 12, 20  # the two halves of the name of a load's claims
+_FIRST_PIECE = "0" * _NUMBER_LENGTH
 _PAGE = 5000
 
 
-def _ids_of(keys: SqlRow) -> list[str]:
-    """Encode a row's keys as one or more ids."""
-    text = json.dumps(key_texts(keys), separators=(",", ":"))
-    row_hash = short_hash(text, _HASH_LENGTH)
-    pieces = (text[start : start + _PIECE_LENGTH] for start in range(0, len(text), _PIECE_LENGTH))
-    return [f"{row_hash}{number:0{_NUMBER_LENGTH}}{piece}" for number, piece in enumerate(pieces)]
+def _ids_of(keys: SqlColumns, arrays: ColumnArrays) -> pa.Array:
+    """Encode each row's keys as one or more ids."""
+    quoted = (map(encode_basestring_ascii, texts) for texts in key_texts(keys, arrays))
+    ids = []
+    for text in map("[{}]".format, map(",".join, zip(*quoted, strict=True))):
+        row_hash = short_hash(text, _HASH_LENGTH)
+        if len(text) <= _PIECE_LENGTH:
+            ids.append(f"{row_hash}{_FIRST_PIECE}{text}")
+            continue
+        pieces = (text[start : start + _PIECE_LENGTH] for start in range(0, len(text), _PIECE_LENGTH))
+        ids += [f"{row_hash}{number:0{_NUMBER_LENGTH}}{piece}" for number, piece in enumerate(pieces)]
+    return pa.array(ids, pa.string())
 
 
 def _substring(text: sa.ColumnElement[str], start: int, length: int) -> sa.ColumnElement[str]:
@@ -98,9 +108,8 @@ class RowClaims:
 
     def _ids_read(self, keys: list[sa.Column[Any]]) -> IdTable:
         read, temp_tables = IdTable.empty(self._temp_tables), self._temp_tables
-        for row_batch in row_batches(self._mapping, self._mapping.pairs_of(keys)):
-            ids = [(piece,) for row in row_batch.rows for piece in _ids_of(row)]
-            temp_tables.dialect.insert_rows(temp_tables.connection, read.table, list(read.table.c), ids)
+        batches = ([_ids_of(keys, rows.arrays)] for rows in row_batches(self._mapping, self._mapping.pairs_of(keys)))
+        temp_tables.dialect.insert_rows(temp_tables.connection, read.table, list(read.table.c), batches)
         return read.indexed()
 
     @functools.cached_property
@@ -155,7 +164,7 @@ class RowClaims:
     def count(self) -> int:
         """Count the rows that the load claims."""
         own = self._delivered.ids(self._name).subquery("own")
-        is_first_piece = _substring(own.c.id, _HASH_LENGTH, _NUMBER_LENGTH) == "0" * _NUMBER_LENGTH
+        is_first_piece = _substring(own.c.id, _HASH_LENGTH, _NUMBER_LENGTH) == _FIRST_PIECE
         return count_rows(self._temp_tables.connection, own, is_first_piece)
 
     def lacking(self) -> "MissingClaimedRows | None":
@@ -181,7 +190,7 @@ class MissingClaimedRows:
         self, temp_tables: TemporaryTables, mapping: ColumnMapping, keys: list[sa.Column[Any]], ids: IdTable
     ) -> None:
         self._temp_tables, self._table, self._ids = temp_tables, mapping.table, ids
-        self._converters = [converter_for(mapping, key, is_key=True) for key in keys]
+        self._casts = [cast_for(mapping, key, is_key=True) for key in keys]
         row_hash: sa.Column[Any] = sa.Column("factotum_hash", sa.Unicode(_HASH_LENGTH))
         self._staging = StagingTable(temp_tables, mapping.table, [*keys, row_hash], keys)
         self._hash = self._staging.staged[row_hash.name]
@@ -207,7 +216,22 @@ class MissingClaimedRows:
     def _batches(self, ids: IdTable, *, is_removed: bool) -> Iterator[RowBatch]:
         rows = self._rows_from(self._paged(ids))
         while page := list(itertools.islice(rows, _PAGE)):
-            yield RowBatch(page, [0] * len(page), [is_removed] * len(page), [None] * len(page))
+            try:
+                arrays = self._cast(page)
+            except Misfit:  # a key that its column can no longer hold is in no row
+                arrays = self._cast(list(filter(self._fits, page)))
+            yield RowBatch.of(arrays, are_removed=is_removed)
+
+    def _cast(self, rows: list[list[str]]) -> ColumnArrays:
+        keys = (cast(Cells.of([row[index] for row in rows])) for index, cast in enumerate(self._casts))
+        return [*keys, pa.array([row[-1] for row in rows], pa.string())]
+
+    def _fits(self, row: list[str]) -> bool:
+        try:
+            self._cast([row])
+        except Misfit:
+            return False
+        return True
 
     def _paged(self, ids: IdTable) -> Iterator[str]:
         """Yield the ids a page at a time, because SQL Server runs no other statement while a result is open."""
@@ -216,9 +240,8 @@ class MissingClaimedRows:
             yield from page
             last = page[-1]
 
-    def _rows_from(self, ids: Iterable[str]) -> Iterator[SqlRow]:
+    def _rows_from(self, ids: Iterable[str]) -> Iterator[list[str]]:
         """Decode sorted ids into rows of keys, each followed by its hash."""
         for row_hash, pieces in itertools.groupby(ids, lambda piece: piece[:_HASH_LENGTH]):
             texts = json.loads("".join(piece[_HASH_LENGTH + _NUMBER_LENGTH :] for piece in sorted(pieces)))
-            with contextlib.suppress(ValueError):  # a key that its column can no longer hold is in no row
-                yield (*(convert(text) for convert, text in zip(self._converters, texts, strict=True)), row_hash)
+            yield [*texts, row_hash]

@@ -7,6 +7,7 @@ the rows that it covers, or clear a column in all of them.
 from dataclasses import dataclass
 from typing import Any
 
+import pyarrow as pa
 import sqlalchemy as sa
 
 from factotum.contracts.sink import ReadResult, WriteOptions, would_empty
@@ -142,8 +143,8 @@ class MissingRows:
             raise Restart(Failure(Code.CHECKING_DELETIONS, message), limit=_MOST_SINKS)
         text: sa.Column[Any] = sa.Column("id", sa.Unicode)
         newly_missing = self.temp_tables.table([text])
-        rows = [(row_id,) for row_id in missing - self.run.attempt.remembered[name]]
-        self.temp_tables.dialect.insert_rows(connection, newly_missing, [text], rows)
+        ids = pa.array(missing - self.run.attempt.remembered[name], pa.string())
+        self.temp_tables.dialect.insert_rows(connection, newly_missing, [text], [[ids]])
         return own_id.is_not(None) & own_id.in_(sa.select(self.temp_tables.dialect.under_any_collation(text)))
 
 

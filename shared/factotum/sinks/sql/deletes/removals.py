@@ -30,6 +30,7 @@ def spread_over_groups(changes: StagingTable) -> None:
     members = sa.select(group, member, staged_row.removed).where(is_removed, ~is_staged)
     changes.connection.execute(staging.insert().from_select([staged_group, staged_member, staged_row.removed], members))
     changes.connection.execute(staging.delete().where(staged_member.is_(None)))
+    changes.has_repeated_keys = True  # the rows that were added may repeat
 
 
 def apply_removals(changes: StagingTable, source: ChangeFields, *, has_everything: bool) -> int:

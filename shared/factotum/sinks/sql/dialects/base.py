@@ -1,10 +1,12 @@
 """Defines what a table load needs from a database, with defaults from standard SQL."""
 
+import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.schema import CreateIndex
 
@@ -12,12 +14,11 @@ from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.core.hashes import short_hash
 from factotum.sinks.sql.dialects import values
-from factotum.table.cells import Cells, CellType
-from factotum.table.values import conversions
-from factotum.table.values.conversions import Converter
+from factotum.sinks.sql.dialects.values import Cast
 from factotum.table.values.types import DataType, Kind
 
-SqlRow = tuple[Any, ...]
+ColumnArrays = Sequence[pa.Array]  # some rows, as an array for each column
+SqlColumns = Sequence[sa.Column[Any]]
 SqlCondition = sa.ColumnElement[bool]
 SqlType = sa.types.TypeEngine[Any]
 _PLAIN_TYPES: dict[Kind, SqlType] = {
@@ -31,6 +32,7 @@ _PLAIN_TYPES: dict[Kind, SqlType] = {
 }
 _INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "BIGINT": 64}
 _SINGLE_PRECISION_BITS = 24
+_BYTES_PER_STATEMENT = 2 * 1024 * 1024  # enough to make the wait for the server's answer a small part
 
 
 def row_count_differs(table: str, fact: str) -> Failure:
@@ -45,6 +47,26 @@ def row_count_differs(table: str, fact: str) -> Failure:
 def count_rows(connection: sa.Connection, table: sa.FromClause, *conditions: SqlCondition) -> int:
     """Count the rows of the table that meet all the conditions."""
     return connection.scalar(sa.select(sa.func.count()).select_from(table).where(*conditions)) or 0
+
+
+def as_tuples(batches: Iterable[ColumnArrays]) -> Iterator[tuple[Any, ...]]:
+    """Return the rows of some batches as Python values, for a driver that takes nothing else."""
+    lists = ([array.to_pylist() for array in arrays] for arrays in batches)
+    return itertools.chain.from_iterable(zip(*columns, strict=True) for columns in lists)
+
+
+def _in_groups(batches: Iterable[ColumnArrays]) -> Iterator[list[ColumnArrays]]:
+    """Group small batches, so that one statement sends several."""
+    group: list[ColumnArrays] = []
+    size = 0
+    for arrays in (arrays for arrays in batches if arrays and len(arrays[0])):
+        group.append(arrays)
+        size += sum(array.nbytes for array in arrays)
+        if size >= _BYTES_PER_STATEMENT:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 def column_as_sql(connection: sa.Connection, column: sa.Column[Any]) -> tuple[str, str, str]:
@@ -140,12 +162,6 @@ class Dialect:
         table, name, new_type = column_as_sql(connection, column)
         connection.exec_driver_sql(f"ALTER TABLE {table} ALTER COLUMN {name} SET DATA TYPE {new_type}")
 
-    def ready_values(self, column_type: Any, cells: Cells) -> list[Any] | None:
-        """Return the cells' values if they need no conversion or check. Otherwise return None."""
-        is_boolean = cells.holds is CellType.BOOLEANS and isinstance(column_type, sa.Boolean)
-        is_bigint = cells.holds is CellType.INTEGERS and isinstance(column_type, sa.BigInteger)
-        return cells.values() if is_boolean or is_bigint else None
-
     def column_type(self, data_type: DataType, *, is_declared: bool) -> SqlType:
         """Return the column type that `autoCreate` uses for a data type."""
         if data_type.kind is Kind.STRING:
@@ -154,38 +170,38 @@ class Dialect:
             return sa.Numeric(data_type.precision, data_type.scale)
         return _PLAIN_TYPES[data_type.kind]
 
-    def converter(self, column_type: Any) -> Converter:
-        """Return a function that converts a non-null value for a column of this type, or raises ValueError."""
+    def cast_for(self, column_type: Any) -> Cast:
+        """Return the function that casts cells for a column of this type."""
         name = values.type_name(column_type)
         if isinstance(column_type, sa.JSON):
-            return values.json_text
+            return values.to_json
         if isinstance(column_type, sa.String):
-            return conversions.text(column_type.length)
+            return values.to_type(DataType(Kind.STRING, column_type.length))
         if isinstance(column_type, sa.Boolean):
-            return conversions.flag
+            return values.to_type(DataType(Kind.BOOLEAN))
         if isinstance(column_type, sa.Integer):
-            return conversions.integer(_INTEGER_BITS.get(name.replace("INTEGER", "INT"), 32))
+            return values.to_integer(_INTEGER_BITS.get(name.replace("INTEGER", "INT"), 32))
         if isinstance(column_type, sa.Float):
             is_single = name == "REAL" or 0 < (column_type.precision or 0) <= _SINGLE_PRECISION_BITS
-            return values.single if is_single else conversions.double
+            to_double = values.to_type(DataType(Kind.DOUBLE))
+            return values.checked(to_double, values.check_single) if is_single else to_double
         if isinstance(column_type, sa.Numeric):
-            return conversions.decimal(column_type.precision, column_type.scale or 0)
+            return values.to_decimal(column_type.precision, column_type.scale or 0)
         if isinstance(column_type, sa.DateTime | sa.Date | sa.Time):
-            return values.moment(column_type, default_places=6)
-        return conversions.guid if isinstance(column_type, sa.Uuid) else values.unsupported
+            return values.to_moment(column_type, default_places=6)
+        return values.to_guid if isinstance(column_type, sa.Uuid) else values.to_unsupported(column_type)
 
     def insert_rows(
-        self, connection: sa.Connection, table: sa.Table, columns: Sequence[sa.Column[Any]], rows: Sequence[SqlRow]
+        self, connection: sa.Connection, table: sa.Table, columns: SqlColumns, batches: Iterable[ColumnArrays]
     ) -> None:
-        """Insert rows in order, and raise unless all were stored.
-
-        Each value is None, or comes from its column's converter.
-        """
-        if rows and (stored := self._send_rows(connection, table, columns, rows)) != len(rows):
-            raise row_count_differs(table.fullname, f"stored {stored} rows for the {len(rows)} of one batch")
+        """Insert rows in order, and raise unless all were stored. Each array comes from its column's cast."""
+        for group in _in_groups(batches):
+            sent = sum(len(arrays[0]) for arrays in group)
+            if (stored := self._send_rows(connection, table, columns, group)) != sent:
+                raise row_count_differs(table.fullname, f"stored {stored} rows for the {sent} of one batch")
 
     def _send_rows(
-        self, connection: sa.Connection, table: sa.Table, columns: Sequence[sa.Column[Any]], rows: Sequence[SqlRow]
+        self, connection: sa.Connection, table: sa.Table, columns: SqlColumns, batches: list[ColumnArrays]
     ) -> int:
         """Send rows, and return how many the database says that it inserted."""
         # Untyped, so that SQLAlchemy converts nothing, and keyed by position, so that any name will do.
@@ -196,7 +212,7 @@ class Dialect:
         options: dict[str, Any] = {"quote": True, "quote_schema": True, "implicit_returning": False}
         bare = sa.Table(table.name, sa.MetaData(), *untyped, schema=table.schema, **options)
         insert = bare.insert().execution_options(preserve_rowcount=True)
-        return connection.execute(insert, [dict(zip(keys, row, strict=True)) for row in rows]).rowcount
+        return connection.execute(insert, [dict(zip(keys, row, strict=True)) for row in as_tuples(batches)]).rowcount
 
     def temporary_table(self, name: str, columns: Sequence[sa.Column[Any]]) -> sa.Table:
         """Define a table that lasts only as long as its connection."""

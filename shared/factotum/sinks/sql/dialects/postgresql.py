@@ -3,20 +3,21 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
+from pyarrow import csv
 from sqlalchemy.dialects.postgresql import TIMESTAMP
 from sqlalchemy.exc import DBAPIError
 
 from factotum.sinks.sql.dialects import values
-from factotum.sinks.sql.dialects.base import Cascade, Dialect, SqlRow, SqlType, cascades_in
-from factotum.table.cells import Cells, CellType
-from factotum.table.values import conversions
-from factotum.table.values.conversions import Converter
+from factotum.sinks.sql.dialects.base import Cascade, ColumnArrays, Dialect, SqlColumns, SqlType, cascades_in
+from factotum.sinks.sql.dialects.values import Cast
 from factotum.table.values.types import TIMES, DataType, Kind
 
 _MOST_PLACES = 6  # of a second
 _PAST_A_LIMIT = "54000"
+_NO_HEADER = csv.WriteOptions(include_header=False)
 
 # Each query of the catalogue takes a table's `name` and `schema`.
 # Another schema may have a table of the same name.
@@ -110,32 +111,21 @@ class PostgreSql(Dialect):
             return TIMESTAMP(data_type.kind is Kind.DATETIMEOFFSET, min(data_type.places, _MOST_PLACES))
         return super().column_type(data_type, is_declared=is_declared)
 
-    def ready_values(self, column_type: Any, cells: Cells) -> list[Any] | None:
-        is_any_text = isinstance(column_type, sa.String) and not column_type.length
-        is_any_number = values.type_name(column_type) == "NUMERIC" and not column_type.precision
-        if is_any_text and cells.holds is CellType.TEXT and pc.any(pc.match_substring(cells.array, "\0")).as_py():
-            return None
-        is_ready_text = is_any_text and cells.holds is not CellType.ANYTHING
-        if is_ready_text or (is_any_number and cells.holds is CellType.NUMBERS):
-            return list(cells.texts().to_pylist())
-        return super().ready_values(column_type, cells)
-
     def _send_rows(
-        self, connection: sa.Connection, table: sa.Table, columns: Sequence[sa.Column[Any]], rows: Sequence[SqlRow]
+        self, connection: sa.Connection, table: sa.Table, columns: SqlColumns, batches: list[ColumnArrays]
     ) -> int:
         # COPY fails under row security, and ignores rules.
         needs_insert = table.info.get("has_row_security") or table.info.get("has_triggers")
         if needs_insert or connection.dialect.driver != "psycopg":
-            return super()._send_rows(connection, table, columns, rows)
-        return _copy(connection, table, columns, rows)
+            return super()._send_rows(connection, table, columns, batches)
+        return _copy(connection, table, columns, batches)
 
-    def converter(self, column_type: Any) -> Converter:
+    def cast_for(self, column_type: Any) -> Cast:
         if values.type_name(column_type) == "BIT":
-            return lambda value: "1" if conversions.flag(value) else "0"
-        convert = super().converter(column_type)
-        if isinstance(column_type, sa.String):
-            return lambda value: _without_nul(convert(value))
-        return convert
+            to_flag = values.to_type(DataType(Kind.BOOLEAN))
+            return lambda cells: pc.if_else(to_flag(cells), "1", "0")
+        cast = super().cast_for(column_type)
+        return values.checked(cast, _refuse_nul, _has_nul) if isinstance(column_type, sa.String) else cast
 
     def prepare_for_joins(self, connection: sa.Connection, table: sa.Table, keys: Sequence[sa.Column[Any]]) -> None:
         try:
@@ -144,7 +134,8 @@ class PostgreSql(Dialect):
         except DBAPIError as error:
             if getattr(error.orig, "sqlstate", None) != _PAST_A_LIMIT:  # a key too long to index can still be hashed
                 raise
-        connection.exec_driver_sql(f"ANALYZE {table.name}")
+        names = ", ".join(column.name for column in table.c if not column.info.get("is_only_copied"))
+        connection.exec_driver_sql(f"ANALYZE {table.name} ({names})")
 
     def as_bytes(self, column: sa.Column[Any]) -> sa.ColumnElement[Any]:
         return sa.collate(sa.cast(column, sa.Text), "C")
@@ -154,26 +145,31 @@ def _names(table: sa.Table) -> dict[str, str | None]:
     return {"name": table.name, "schema": table.schema}
 
 
-def _copy(connection: sa.Connection, table: sa.Table, columns: Sequence[sa.Column[Any]], rows: Sequence[SqlRow]) -> int:
-    """Send rows by COPY, and return how many were stored."""
+def _copy(connection: sa.Connection, table: sa.Table, columns: SqlColumns, batches: list[ColumnArrays]) -> int:
+    """Send rows by COPY, and return how many were stored. Arrow quotes all text, so only a null is an empty field."""
     import psycopg
     from psycopg.sql import SQL, Identifier
 
     names = SQL(", ").join(Identifier(column.name) for column in columns)
-    statement = SQL("COPY {} ({}) FROM STDIN").format(Identifier(*filter(None, (table.schema, table.name))), names)
+    target = Identifier(*filter(None, (table.schema, table.name)))
+    statement = SQL("COPY {} ({}) FROM STDIN (FORMAT csv, ENCODING 'UTF8')").format(target, names)
     driver_connection: Any = connection.connection.driver_connection
     try:
         with driver_connection.cursor() as cursor:
             with cursor.copy(statement) as copy:
-                for row in rows:
-                    copy.write_row(row)
+                for arrays in batches:
+                    text = pa.BufferOutputStream()
+                    csv.write_csv(pa.record_batch(arrays, names=[""] * len(arrays)), text, _NO_HEADER)
+                    copy.write(memoryview(text.getvalue()))
             return int(cursor.rowcount)
     except psycopg.Error as error:
         is_broken = driver_connection.broken
         raise DBAPIError.instance("COPY", None, error, psycopg.Error, connection_invalidated=is_broken) from None
 
 
-def _without_nul(text: str) -> str:
-    if "\0" in text:
-        raise ValueError("holds a NUL character, which PostgreSQL cannot store")
-    return text
+def _has_nul(texts: pa.Array) -> pa.Array:
+    return pc.match_substring(texts, "\0")
+
+
+def _refuse_nul(_text: str) -> None:
+    raise ValueError("holds a NUL character, which PostgreSQL cannot store")

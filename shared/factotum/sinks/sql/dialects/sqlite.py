@@ -5,13 +5,17 @@ import uuid
 from decimal import Decimal
 from typing import Any, ClassVar
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.core.text import exact
 from factotum.sinks.sql.dialects import values
-from factotum.sinks.sql.dialects.base import Dialect, SqlType, column_as_sql
+from factotum.sinks.sql.dialects.base import ColumnArrays, Dialect, SqlColumns, SqlType, as_tuples, column_as_sql
+from factotum.sinks.sql.dialects.values import Cast
+from factotum.table.cells import Cells
 from factotum.table.values import conversions
 from factotum.table.values.conversions import Converter
 from factotum.table.values.types import MAX_PLACES, DataType, Kind
@@ -79,17 +83,28 @@ class Sqlite(Dialect):
         ):
             connection.exec_driver_sql(statement)
 
-    def converter(self, column_type: Any) -> Converter:
+    def cast_for(self, column_type: Any) -> Cast:
         if isinstance(column_type, sa.Integer):
-            return conversions.integer(64)
+            return values.to_integer(64)
         if isinstance(column_type, sa.Float):
-            return conversions.double
-        convert = super().converter(column_type)
-        if isinstance(column_type, sa.Numeric):
-            return lambda value: _integer_or_float(convert(value))
+            return values.to_type(DataType(Kind.DOUBLE))
         if isinstance(column_type, sa.DateTime | sa.Date | sa.Time):
-            return _checked_text(values.moment(column_type, default_places=MAX_PLACES))
-        return _integer_or_text if convert is values.unsupported else convert
+            return _checked_text(values.to_moment(column_type, default_places=MAX_PLACES))
+        cast = super().cast_for(column_type)
+        if isinstance(column_type, sa.Numeric):
+            return lambda cells: _mixed(cast(cells).to_pylist(), _integer_or_float, pa.float64())
+        if isinstance(column_type, sa.JSON | sa.String | sa.Boolean | sa.Uuid):
+            return cast
+        convert = _integer_or_text if values.holds_text(column_type) else conversions.blank_as_null(_integer_or_text)
+        return lambda cells: _mixed(cells.values(), convert, pa.string())
+
+    def _send_rows(
+        self, connection: sa.Connection, table: sa.Table, columns: SqlColumns, batches: list[ColumnArrays]
+    ) -> int:
+        preparer = connection.dialect.identifier_preparer
+        names = ", ".join(preparer.quote_identifier(column.name) for column in columns)
+        statement = f"INSERT INTO {preparer.format_table(table)} ({names}) VALUES ({', '.join('?' * len(columns))})"
+        return connection.exec_driver_sql(statement, list(as_tuples(batches))).rowcount
 
     def key_type(self, connection: sa.Connection, column: sa.Column[Any]) -> SqlType:
         """Find the column's collation by comparing test values, because SQLite does not report collations.
@@ -105,20 +120,29 @@ class Sqlite(Dialect):
         return sa.Text(collation="RTRIM" if ignores_spaces else None)
 
 
-def _checked_text(check: Converter) -> Converter:
-    """Return a converter that checks a time and keeps the text as it was sent.
+def _checked_text(check: Cast) -> Cast:
+    """Return a cast that checks times and keeps the text as it was sent.
 
     SQLite itself accepts any text as a time.
     """
 
-    def convert(value: Any) -> str:
-        check(value)
-        return exact.as_text(value)
+    def cast(cells: Cells) -> pa.Array:
+        return pc.if_else(check(cells).is_valid(), cells.texts(), None)
 
-    return convert
+    return cast
 
 
-def _integer_or_float(number: Decimal) -> int | float:
+def _mixed(given: list[Any], convert: Converter, other_type: pa.DataType) -> pa.Array:
+    """Convert values for a column in which SQLite keeps integers beside values of another type."""
+    converted = values.convert_each(given, convert)
+    are_integers = [isinstance(value, int) for value in converted]
+    integers = pa.array([int(value) if isinstance(value, int) else None for value in converted], pa.int64())
+    others = pa.array([None if isinstance(value, int) else value for value in converted], other_type)
+    return pa.UnionArray.from_sparse(pa.array(are_integers, pa.bool_()).cast(pa.int8()), [others, integers])
+
+
+def _integer_or_float(text: str) -> int | float:
+    number = Decimal(text)
     return int(number) if number == int(number) and abs(number) < 2**63 else conversions.double(number)
 
 

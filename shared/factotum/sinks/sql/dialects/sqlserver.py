@@ -1,19 +1,29 @@
 """Loads tables in SQL Server and Azure SQL."""
 
 import contextlib
+import itertools
 from collections.abc import Callable, Sequence
-from decimal import Decimal
 from typing import Any, ClassVar
 
 import msgspec
+import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.dialects import mssql
 
 from factotum.core.errors import bad_setting
 from factotum.sinks.sql.dialects import sqlserver_values, values
-from factotum.sinks.sql.dialects.base import Cascade, Dialect, SqlRow, SqlType, cascades_in, column_as_sql
+from factotum.sinks.sql.dialects.base import (
+    Cascade,
+    ColumnArrays,
+    Dialect,
+    SqlColumns,
+    SqlType,
+    as_tuples,
+    cascades_in,
+    column_as_sql,
+)
+from factotum.sinks.sql.dialects.values import Cast
 from factotum.sinks.sql.ledger import BINARY_COLLATION
-from factotum.table.values.conversions import Converter
 from factotum.table.values.types import LONGEST_SIZED_NVARCHAR, TIMES, DataType, Kind
 
 _WAREHOUSES = {6: "a Synapse dedicated SQL pool", 11: "a Fabric Warehouse, or a serverless SQL endpoint"}
@@ -137,10 +147,8 @@ class SqlServer(Dialect):
     def row_bytes(self, column_type: SqlType) -> int:
         return next((size for kind, size in _ROW_BYTES.items() if isinstance(column_type, kind)), 8)
 
-    def converter(self, column_type: Any) -> Converter:
-        if isinstance(column_type, sa.Float):
-            return sqlserver_values.not_subnormal(column_type, super().converter(column_type))
-        return sqlserver_values.converter(column_type) or super().converter(column_type)
+    def cast_for(self, column_type: Any) -> Cast:
+        return sqlserver_values.cast_for(column_type, super().cast_for(column_type))
 
     def column_type(self, data_type: DataType, *, is_declared: bool) -> SqlType:
         if data_type.kind in TIMES:
@@ -173,7 +181,7 @@ class SqlServer(Dialect):
         return sa.collate(text, BINARY_COLLATION)
 
     def _send_rows(
-        self, connection: sa.Connection, table: sa.Table, columns: Sequence[sa.Column[Any]], rows: Sequence[SqlRow]
+        self, connection: sa.Connection, table: sa.Table, columns: SqlColumns, batches: list[ColumnArrays]
     ) -> int:
         """Insert a batch as one JSON parameter.
 
@@ -182,7 +190,7 @@ class SqlServer(Dialect):
         preparer = connection.dialect.identifier_preparer
         names = ", ".join(preparer.quote_identifier(column.name) for column in columns)
         statement = f"INSERT INTO {preparer.format_table(table)} ({names}) {_select(columns)}"
-        return connection.exec_driver_sql(statement, {"rows": _as_json(rows)}).rowcount
+        return connection.exec_driver_sql(statement, {"rows": _as_json(batches)}).rowcount
 
     def prepare_for_joins(self, connection: sa.Connection, table: sa.Table, keys: Sequence[sa.Column[Any]]) -> None:
         """Index the keys that are sure to fit in an index. The server can join on the other keys by hashing."""
@@ -273,10 +281,8 @@ def _read_as(column_type: Any) -> str:
     return "nvarchar(max)"
 
 
-def _as_json(rows: Sequence[SqlRow]) -> str:
-    # SQL Server cannot read a decimal's exponent, and counts trailing zeros as digits.
-    numbered = [
-        [number, *[values.shortest_digits(value) if type(value) is Decimal else value for value in row]]
-        for number, row in enumerate(rows)
-    ]
-    return msgspec.json.encode(numbered).decode()
+def _as_json(batches: list[ColumnArrays]) -> str:
+    """Write rows as JSON arrays, each starting with the row's position."""
+    ends = itertools.accumulate(len(arrays[0]) for arrays in batches)
+    numbered = ([pa.arange(end - len(arrays[0]), end), *arrays] for end, arrays in zip(ends, batches, strict=True))
+    return msgspec.json.encode(list(as_tuples(numbered))).decode()

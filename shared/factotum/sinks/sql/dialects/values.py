@@ -1,18 +1,36 @@
-"""Converts values for the column types that only SQL has.
+"""Casts whole columns for SQL's types: by the app's own types where one matches, and then by what only SQL has.
 
-Each converter raises ValueError for a value that does not fit.
+A cast gives an array of text, booleans, 64-bit integers or floats, which every driver can send. Decimals and times are
+text, so that they keep the digits and the offset that were sent.
 """
 
 import struct
-from decimal import Decimal
+from collections.abc import Callable
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from factotum.core.text import exact
+from factotum.table import vectorized_cast
+from factotum.table.cells import Cells, CellType
 from factotum.table.values import conversions
 from factotum.table.values.conversions import Converter
-from factotum.table.values.types import Kind
+from factotum.table.values.types import MAX_PRECISION, DataType, Kind
+
+Cast = Callable[[Cells], pa.Array]  # raises Misfit
+_SENT_AS = {Kind.BOOLEAN: pa.bool_(), Kind.INT32: pa.int64(), Kind.INT64: pa.int64(), Kind.DOUBLE: pa.float64()}
+_PLAIN_NUMBER = r"-?(0|[1-9]\d*)(\.\d+)?"
+_PLAIN_GUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+
+
+class Misfit(ValueError):
+    """A value does not fit its column. The message says what is wrong with the value."""
+
+    def __init__(self, index: int, problem: str) -> None:
+        super().__init__(problem)
+        self.index = index
 
 
 def type_name(column_type: Any) -> str:
@@ -32,58 +50,124 @@ def kind_of(column: sa.Column[Any]) -> Kind | None:
     return Kind.DATETIME if isinstance(column.type, sa.Date | sa.DateTime) else None
 
 
-def unsupported(_: Any) -> None:
-    """Refuse any value, for a column whose type has no converter."""
-    raise ValueError("has a type that cannot be loaded exactly")
+def convert_each(values: list[Any], convert: Converter) -> list[Any]:
+    """Convert the values that are not null, one at a time."""
+    converted: list[Any] = []
+    try:
+        converted.extend(None if value is None else convert(value) for value in values)
+    except ValueError as error:
+        raise Misfit(len(converted), str(error)) from None
+    return converted
 
 
-def json_text(value: Any) -> str:
-    return exact.encode(value).decode()
+def each_to_text(convert: Converter) -> Cast:
+    """Return a cast that converts one value at a time, for a type that Arrow lacks."""
+    return lambda cells: pa.array(convert_each(cells.values(), convert), pa.string())
 
 
-def decimal_text(value: Any) -> str:
-    """Convert a number to text with no exponent."""
-    return exact.format_decimal(conversions.number(value))
+def checked(cast: Cast, check: Converter, is_suspect: Callable[[pa.Array], pa.Array] = pc.is_valid) -> Cast:
+    """Add a database's own limit to a cast. `check` raises ValueError, and sees only the suspect values."""
+
+    def cast_and_check(cells: Cells) -> pa.Array:
+        array = cast(cells)
+        if (suspects := is_suspect(array)).true_count:
+            convert_each(pc.if_else(suspects, array, None).to_pylist(), check)
+        return array
+
+    return cast_and_check
 
 
-def single(value: Any) -> float:
-    """Convert a number for a single-precision column."""
-    number = conversions.double(value)
+def to_type(data_type: DataType) -> Cast:
+    """Return the cast to one of the app's own types."""
+
+    def cast(cells: Cells) -> pa.Array:
+        if data_type == DataType(Kind.STRING) or (cells.holds, data_type.kind) in (
+            (CellType.INTEGERS, Kind.INT64),
+            (CellType.BOOLEANS, Kind.BOOLEAN),
+        ):
+            return cells.texts() if data_type.kind is Kind.STRING else cells.array
+        done = vectorized_cast.cast_column(cells, data_type)
+        done = done or Cells.of(convert_each(cells.values(), conversions.converter_to(data_type)))
+        return done.texts().cast(_SENT_AS.get(data_type.kind, pa.string()))
+
+    return cast
+
+
+def to_integer(bits: int) -> Cast:
+    """Return the cast to an integer of so many bits."""
+    if bits >= 32:
+        return to_type(DataType(Kind.INT32 if bits == 32 else Kind.INT64))
+    convert, as_int32 = conversions.blank_as_null(conversions.integer(bits)), to_integer(32)
+
+    def cast(cells: Cells) -> pa.Array:
+        try:
+            array = as_int32(cells)
+            array.cast(pa.uint8() if bits == 8 else pa.int16())
+        except ValueError:  # find the row, and name the column's own range
+            return pa.array(convert_each(cells.values(), convert), pa.int64())
+        return array
+
+    return cast
+
+
+def to_decimal(precision: int | None, scale: int = 0) -> Cast:
+    """Return the cast to a decimal, as text with no exponent. With no precision, any number fits."""
+    if precision and 0 <= scale <= precision <= MAX_PRECISION:
+        return to_type(DataType(Kind.DECIMAL, precision=precision, scale=scale))
+    convert = conversions.decimal(precision, scale)
+    one_by_one = each_to_text(conversions.blank_as_null(lambda value: exact.format_decimal(convert(value))))
+
+    def any_number(cells: Cells) -> pa.Array:
+        is_plain = cells.holds in (CellType.INTEGERS, CellType.NUMBERS) or _all_match(cells, _PLAIN_NUMBER)
+        return cells.texts() if is_plain else one_by_one(cells)
+
+    return one_by_one if precision else any_number
+
+
+def to_moment(column_type: Any, default_places: int) -> Cast:
+    """Return the cast for a date, time or timestamp column. `default_places` is for a type that gives no precision."""
+    declared = getattr(column_type, "precision", None)
+    places = default_places if declared is None else declared
+    has_zone = bool(getattr(column_type, "timezone", False)) or type_name(column_type) == "DATETIMEOFFSET"
+    data_type = DataType(Kind.DATETIMEOFFSET if has_zone else Kind.DATETIME, places=places)
+    if not isinstance(column_type, sa.Time):
+        return to_type(DataType(Kind.DATE) if isinstance(column_type, sa.Date) else data_type)
+    convert = conversions.converter_to(data_type)
+    return each_to_text(conversions.blank_as_null(lambda value: convert(f"2000-01-01T{value}").partition("T")[2]))
+
+
+def to_guid(cells: Cells) -> pa.Array:
+    if _all_match(cells, f"(?i:{_PLAIN_GUID})"):
+        return pc.ascii_lower(cells.array)
+    return each_to_text(conversions.blank_as_null(conversions.guid))(cells)
+
+
+def to_json(cells: Cells) -> pa.Array:
+    if cells.holds is CellType.CONTAINERS:
+        return cells.texts()
+    return each_to_text(lambda value: exact.encode(value).decode())(cells)
+
+
+def to_unsupported(column_type: Any) -> Cast:
+    """Return a cast that refuses any value, for a type that cannot be loaded."""
+
+    def refuse(_: Any) -> None:
+        raise ValueError("has a type that cannot be loaded exactly")
+
+    return each_to_text(refuse if holds_text(column_type) else conversions.blank_as_null(refuse))
+
+
+def _all_match(cells: Cells, pattern: str) -> bool:
+    return cells.holds is CellType.TEXT and not pc.match_substring_regex(cells.array, f"^{pattern}$").false_count
+
+
+def check_single(number: float) -> None:
+    """Raise ValueError unless a single-precision column keeps the number."""
     if abs(number) > 3.4e38 or float(f"{struct.unpack('f', struct.pack('f', number))[0]:.7g}") != number:
         raise ValueError("has more digits than a real keeps")
-    return number
 
 
-def moment(column_type: Any, default_places: int) -> Converter:
-    """Return a converter for a date, time or timestamp column.
-
-    `default_places` is for a type that gives no precision.
-    """
-    name, declared = type_name(column_type), getattr(column_type, "precision", None)
-    places = default_places if declared is None else declared
-    has_zone = bool(getattr(column_type, "timezone", False)) or name == "DATETIMEOFFSET"
-    is_time = isinstance(column_type, sa.Time)
-
-    def to_moment(value: Any) -> Any:
-        parsed = conversions.moment(f"2000-01-01T{value}" if is_time else value)
-        if isinstance(column_type, sa.Date):
-            parsed.check_is_a_day()
-            return parsed.at.date()
-        parsed.check_places(places)
-        if name == "SMALLDATETIME" and parsed.at.second:
-            raise ValueError("is more precise than the column")
-        stored = parsed.in_column(has_zone=has_zone)
-        return parsed.spelled(stored.timetz() if is_time else stored)  # as text, which keeps a seventh digit
-
-    return to_moment
-
-
-def shortest_text(value: Any) -> str:
-    """Convert a number to its shortest text, so that 1.50 and 1.5 are the same key."""
-    return shortest_digits(conversions.number(value))
-
-
-def shortest_digits(number: Decimal) -> str:
-    """Write a decimal with no exponent and no trailing zeros."""
-    text = exact.format_decimal(number)
-    return text.rstrip("0").rstrip(".") if "." in text else text
+def without_trailing_zeros(decimals: pa.Array) -> pa.Array:
+    """Shorten decimals that are text, so that 1.50 and 1.5 are the same."""
+    shortened = pc.ascii_rtrim(pc.ascii_rtrim(decimals, "0"), ".")
+    return pc.if_else(pc.match_substring(decimals, "."), shortened, decimals)

@@ -111,7 +111,8 @@ def map_columns(
         raise bad_request(message)
     leaves = _fields_to_load(data, changes)
     writable = [column for column in table.c if not is_generated(column)]
-    sources = ((column, _source_for(column, leaves, data.objects, source_info.objects)) for column in writable)
+    index = _FieldIndex(leaves, data.objects, source_info.objects)
+    sources = ((column, index.source_for(column)) for column in writable)
     pairs = [(column, source) for column, source in sources if source]
     for column, source in pairs:
         schema_changes.widen_if_needed(column, data, source)
@@ -119,7 +120,7 @@ def map_columns(
     if target.auto_create:
         taken = {column.name.casefold() for column in table.c}
         pairs += [(schema_changes.add(leaf), leaf) for leaf in without_column if leaf.name.casefold() not in taken]
-    unfilled = [column for column in writable if not any(column is paired for paired, _ in pairs)]
+    unfilled = _without(writable, [column for column, _ in pairs])
     is_of_children = _is_keyed_on_children(data, target, pairs)
     has_rows = data.has_children if is_of_children else bool(data.rows)
     if has_rows or _would_empty_by_known_fields(data, schema_changes):
@@ -325,26 +326,34 @@ def _key_columns(
     return [by_field[name] for name in fields]
 
 
-def _source_for(
-    column: sa.Column[Any], leaves: list[Column], objects: list[Column], known_objects: frozenset[str]
-) -> Column | None:
-    """Return the field that feeds a column, if there is such a field."""
-    name = column.name.casefold()
-    leaf = next((field for field in leaves if field.name.casefold() == name), None)
-    nested = next((field for field in objects if field.name.casefold() == name), None)
-    if nested and (holds_text(column.type) if leaf is None else leaf.keys == nested.keys):
-        return nested
-    if leaf:
-        return leaf
-    # Fields whose names clash have been renamed.
-    if twins := [field for field in leaves if field.keys and "_".join(field.keys).casefold() == name]:
-        return replace(twins[0], name=column.name, twins=tuple(field.keys for field in twins[1:] if field.keys))
-    # An object that is null in every row has no members, yet their columns must become null.
-    null_objects = (field for field in leaves if field.name in known_objects and field.field.types == {NULL})
-    parent = next((field for field in null_objects if name.startswith(f"{field.name.casefold()}_")), None)
-    if parent and parent.keys:
-        return Column(column.name, (*parent.keys, column.name), FieldStats(), missing=column.name)
-    return None
+class _FieldIndex:
+    """Finds fields by name in any letter case. Of two fields with one name, the first counts."""
+
+    def __init__(self, leaves: list[Column], objects: list[Column], known_objects: frozenset[str]) -> None:
+        self._leaves = {leaf.name.casefold(): leaf for leaf in reversed(leaves)}
+        self._objects = {nested.name.casefold(): nested for nested in reversed(objects)}
+        self._null_objects = [leaf for leaf in leaves if leaf.name in known_objects and leaf.field.types == {NULL}]
+        self._by_path: dict[str, list[Column]] = {}
+        for leaf in leaves:
+            if leaf.keys:
+                self._by_path.setdefault("_".join(leaf.keys).casefold(), []).append(leaf)
+
+    def source_for(self, column: sa.Column[Any]) -> Column | None:
+        """Return the field that feeds a column, if there is such a field."""
+        name = column.name.casefold()
+        leaf, nested = self._leaves.get(name), self._objects.get(name)
+        if nested and (holds_text(column.type) if leaf is None else leaf.keys == nested.keys):
+            return nested
+        if leaf:
+            return leaf
+        # Fields whose names clash have been renamed.
+        if twins := self._by_path.get(name):
+            return replace(twins[0], name=column.name, twins=tuple(field.keys for field in twins[1:] if field.keys))
+        # An object that is null in every row has no members, yet their columns must become null.
+        parent = next((field for field in self._null_objects if name.startswith(f"{field.name.casefold()}_")), None)
+        if parent and parent.keys:
+            return Column(column.name, (*parent.keys, column.name), FieldStats(), missing=column.name)
+        return None
 
 
 def _covers(source: Column, leaf: Column) -> bool:

@@ -1,9 +1,11 @@
 """Types a table sink's conditions by the table's columns, and tests them on the rows that arrive."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from factotum.core.codes import Code
@@ -37,19 +39,20 @@ class RowTest:
     column: sa.Column[Any] | None
 
 
-def rows_meeting(tests: Sequence[RowTest], batch: TableBatch, data: Table) -> list[bool]:
-    """Say for each row whether it meets every test."""
-    results = []
+def rows_meeting(tests: Sequence[RowTest], batch: TableBatch, data: Table) -> pa.Array:
+    """Say for each row whether it meets every test. Each distinct value is tested once."""
+    meets_all = pa.repeat(True, batch.rows)
     for test in tests:
-        values, met = batch.cells(test.source, into=_KINDS.get(test.term.ordering)).values(), list[bool]()
+        cells, met = batch.cells(test.source, into=_KINDS.get(test.term.ordering)), list[bool]()
+        distinct = cells.array.dictionary_encode(null_encoding="encode")  # in the order in which they first appear
         try:
-            met.extend(map(test.term.matches, values))
+            met.extend(map(test.term.matches, replace(cells, array=distinct.dictionary, absent=None).values()))
         except ValueError as error:
-            row = batch.first_row + len(met)
+            row = batch.first_row + distinct.indices.index(len(met)).as_py()
             message = f"In row {row}{data.place_of(row)}, the value for {test.term.column} {error}, so the condition cannot be tested. Nothing was loaded. Give its type or format in columnTypes."
             raise Failure(Code.VALUE_DOES_NOT_FIT, message) from None
-        results.append(met)
-    return list(map(all, zip(*results, strict=True)))
+        meets_all = pc.and_(meets_all, pa.array(met, pa.bool_()).take(distinct.indices))
+    return meets_all
 
 
 def tests_of_columns(terms: Sequence[Term], table: sa.Table, pairs: Sequence[ColumnPair]) -> list[RowTest]:

@@ -1,50 +1,66 @@
-"""Converts records to the rows of a SQL table, and checks every value against its column."""
+"""Casts batches of records to the columns of a SQL table, and checks every value against its column."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from decimal import Decimal
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
-from factotum.sinks.sql.dialects.base import SqlRow
-from factotum.sinks.sql.dialects.values import decimal_text, holds_text, kind_of, shortest_text
+from factotum.sinks.sql.dialects.base import ColumnArrays
+from factotum.sinks.sql.dialects.values import Cast, Misfit, kind_of, to_decimal, without_trailing_zeros
 from factotum.sinks.sql.mapping.columns import ColumnMapping
 from factotum.sinks.sql.mapping.conditions import ColumnPair, rows_meeting
 from factotum.sinks.sql.schema.reflection import has_default
-from factotum.table.batch import ABSENT, TableBatch
-from factotum.table.cells import Cells
+from factotum.table.batch import TableBatch
 from factotum.table.columns import Column
 from factotum.table.field_stats import FieldStats
 from factotum.table.parts import BatchRole
-from factotum.table.values.conversions import Converter, is_blank
+
+Mask: TypeAlias = pa.Array  # a boolean for each row
 
 
 @dataclass(frozen=True)
 class RowBatch:
-    """A batch of rows. Each value is ready for the driver, or is ABSENT."""
+    """A batch of rows, as an array for each column that is ready for the driver."""
 
-    rows: list[SqlRow]
-    numbers: list[int]
-    removed: list[bool]
+    arrays: ColumnArrays
+    numbers: pa.Array
+    removed: Mask
     ranks: list[int | None]  # of two rows with the same keys, the row with the higher rank is newer
+    absent: dict[int, Mask] = field(default_factory=dict)  # by a column's index: the records that do not mention it
     combination: int = 0  # the combination of `values`. Rows of two combinations are never versions of one record
 
     @classmethod
-    def of(cls, rows: list[SqlRow]) -> "RowBatch":
-        """Make a batch from rows that have no numbers, removals or ranks."""
-        return cls(rows, [0] * len(rows), [False] * len(rows), [None] * len(rows))
+    def of(cls, arrays: ColumnArrays, *, are_removed: bool = False) -> "RowBatch":
+        """Make a batch from rows that have no numbers or ranks."""
+        rows = len(arrays[0])
+        return cls(arrays, pa.repeat(0, rows), pa.repeat(are_removed, rows), [None] * rows)
 
-    def only(self, is_kept: Sequence[bool]) -> "RowBatch":
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def only(self, is_kept: Mask) -> "RowBatch":
         """Return a batch of the rows for which `is_kept` is true."""
+        if not is_kept.false_count:
+            return self
+        return RowBatch(
+            [array.filter(is_kept) for array in self.arrays],
+            self.numbers.filter(is_kept),
+            self.removed.filter(is_kept),
+            list(itertools.compress(self.ranks, is_kept.to_pylist())),
+            {index: mask.filter(is_kept) for index, mask in self.absent.items()},
+            self.combination,
+        )
 
-        def kept(values: list[Any]) -> list[Any]:
-            return list(itertools.compress(values, is_kept))
-
-        return RowBatch(kept(self.rows), kept(self.numbers), kept(self.removed), kept(self.ranks), self.combination)
+    def select(self, indexes: Sequence[int]) -> "RowBatch":
+        """Return a batch of the columns at these indexes."""
+        absent = {new: self.absent[old] for new, old in enumerate(indexes) if old in self.absent}
+        return replace(self, arrays=[self.arrays[index] for index in indexes], absent=absent)
 
 
 def row_batches(mapping: ColumnMapping, pairs: list[ColumnPair] | None = None) -> Iterator[RowBatch]:
@@ -52,29 +68,29 @@ def row_batches(mapping: ColumnMapping, pairs: list[ColumnPair] | None = None) -
 
     With `pairs`, the rows have only those columns.
     """
+    rules = _rules(mapping, mapping.pairs if pairs is None else pairs)
     for batch in mapping.data.batches():
         is_kept = kept_rows(mapping, batch) if mapping.is_of_children else None
-        yield _convert_batch(mapping, batch, mapping.pairs if pairs is None else pairs, is_kept)
+        yield _cast_batch(batch, rules, _removals(mapping, batch), is_kept)
 
 
-def kept_rows(mapping: ColumnMapping, batch: TableBatch) -> list[bool]:
+def kept_rows(mapping: ColumnMapping, batch: TableBatch) -> Mask:
     """Say for each row whether the table should have it.
 
     A removal is not kept, and neither is a parent with no children.
     """
-    presence = _presence(mapping, batch) if mapping.is_of_children else [True] * batch.rows
-    removals = _removals(mapping, batch)
-    return [bool(present) and not is_removal for present, is_removal in zip(presence, removals, strict=True)]
+    is_kept = pc.invert(_removals(mapping, batch))
+    return pc.and_(is_kept, _presence(mapping, batch).fill_null(False)) if mapping.is_of_children else is_kept
 
 
-def _presence(mapping: ColumnMapping, batch: TableBatch) -> list[bool | None]:
+def _presence(mapping: ColumnMapping, batch: TableBatch) -> Mask:
     """Say for each row whether it is a child.
 
-    The answer is None if its record does not say which children there are.
+    The answer is null if its record does not say which children there are.
     """
-    presence = batch.presence(mapping.data.unrolled)
+    presence = pa.array(batch.presence(mapping.data.unrolled), pa.bool_())
     if batch.part.omits_empty_lists and not mapping.target.partial_records:
-        return [bool(present) for present in presence]
+        return presence.fill_null(False)
     return presence
 
 
@@ -86,146 +102,137 @@ def parent_batches(mapping: ColumnMapping) -> Iterator[RowBatch]:
     if not mapping.data.unrolled:
         yield from _requested_parents(mapping)
         return
-    pairs = mapping.pairs_of([*mapping.parent_keys, *mapping.outer_keys])
+    rules = _rules(mapping, mapping.pairs_of([*mapping.parent_keys, *mapping.outer_keys]), mapping.outer_keys)
     for batch in mapping.data.batches():
-        presence, parents = _presence(mapping, batch), _has_parent(mapping, batch)
-        is_kept = [bool(present) or has_parent for present, has_parent in zip(presence, parents, strict=True)]
-        row_batch = _convert_batch(mapping, batch, pairs, is_kept, optional=mapping.outer_keys)
-        facts = itertools.compress(zip(presence, batch.origins(), strict=True), is_kept)
-        rows = [
-            (*row, 0 if present is None and not is_removal else 1, origin)
-            for row, (present, origin), is_removal in zip(row_batch.rows, facts, row_batch.removed, strict=True)
-        ]
-        yield RowBatch(rows, row_batch.numbers, row_batch.removed, row_batch.ranks)
+        presence, removed = _presence(mapping, batch), _removals(mapping, batch)
+        is_kept = pc.or_(presence.fill_null(False), _has_parent(mapping, batch))
+        parents = _cast_batch(batch, rules, removed, is_kept)
+        facts = pc.or_(presence.is_valid(), removed).cast(pa.int64()), pa.array(batch.origins(), pa.int64())
+        yield replace(parents, arrays=[*parents.arrays, *(fact.filter(is_kept) for fact in facts)], combination=0)
 
 
 def _requested_parents(mapping: ColumnMapping) -> Iterator[RowBatch]:
     """Yield the parents of a `forEach`. Each request lists all its parent's children, even if there are none."""
-    childless, numbers = mapping.parents.get(BatchRole.CHILDLESS_PARENTS), itertools.count(1)
+    childless, number = mapping.parents.get(BatchRole.CHILDLESS_PARENTS), 1
+    rules = _rules(mapping, mapping.pairs_of(mapping.parent_keys))
     for batch in itertools.chain(mapping.data.batches(), childless.batches() if childless else ()):
-        parents = _convert_batch(mapping, batch, mapping.pairs_of(mapping.parent_keys), None, of_parents=True)
-        rows = [(*keys, 1, 0) for keys in dict.fromkeys(parents.rows)]
-        yield RowBatch(rows, [next(numbers) for _ in rows], [False] * len(rows), [batch.part.rank] * len(rows))
+        keys = _cast_batch(batch, rules, pa.repeat(False, batch.rows)).arrays
+        one_row_each = {row: index for index, row in enumerate(zip(*(key.to_pylist() for key in keys), strict=True))}
+        chosen, count = pa.array(one_row_each.values(), pa.int64()), len(one_row_each)
+        arrays = [*(key.take(chosen) for key in keys), pa.repeat(1, count), pa.repeat(0, count)]
+        yield RowBatch(arrays, pa.arange(number, number + count), pa.repeat(False, count), [batch.part.rank] * count)
+        number += count
 
 
 def skipped_parent_batches(mapping: ColumnMapping, columns: list[sa.Column[Any]]) -> Iterator[RowBatch]:
     """Yield these columns of the parents that were skipped. A column from a level that was never reached is null."""
+    rules = _rules(mapping, mapping.pairs_of(columns), optional=columns)
     for batch in mapping.parents[BatchRole.SKIPPED_PARENTS].batches():
-        yield _convert_batch(mapping, batch, mapping.pairs_of(columns), None, optional=columns, of_parents=True)
+        yield _cast_batch(batch, rules, pa.repeat(False, batch.rows))
 
 
-def _has_parent(mapping: ColumnMapping, batch: TableBatch) -> list[bool]:
+def _has_parent(mapping: ColumnMapping, batch: TableBatch) -> Mask:
     """Say for each row whether it has all its parent keys.
 
     A key is missing if it is in an outer array that is empty or absent.
     """
-    given = [batch.cells(source).array.is_valid().to_pylist() for _, source in mapping.pairs_of(mapping.parent_keys)]
-    return list(map(all, zip(*given, strict=True))) if given else [False] * batch.rows
+    has_all = pa.repeat(bool(mapping.parent_keys), batch.rows)
+    for _, source in mapping.pairs_of(mapping.parent_keys):
+        has_all = pc.and_(has_all, batch.cells(source).array.is_valid())
+    return has_all
 
 
 def has_unknown_children(mapping: ColumnMapping) -> bool:
     """Say whether some record lacks the unrolled array, and has no parent keys to identify its rows."""
-    for batch in mapping.data.batches():
-        rows = zip(_presence(mapping, batch), _has_parent(mapping, batch), strict=True)
-        if any(present is None and not has_parent for present, has_parent in rows):
-            return True
-    return False
+    batches = mapping.data.batches()
+    return any(pc.or_(_presence(mapping, one).is_valid(), _has_parent(mapping, one)).false_count for one in batches)
 
 
 def no_record_has_the_array(mapping: ColumnMapping) -> bool:
     """Say whether there are records, and none of them says which children it has."""
     if mapping.data.has_children or not mapping.data.rows:
         return False
-    return all(present is None for batch in mapping.data.batches() for present in _presence(mapping, batch))
+    return all(_presence(mapping, batch).null_count == batch.rows for batch in mapping.data.batches())
 
 
-def _removals(mapping: ColumnMapping, batch: TableBatch) -> list[bool]:
+def _removals(mapping: ColumnMapping, batch: TableBatch) -> Mask:
     """Say for each row whether it is a removal, by a delta's mark or by `deleteWhere`."""
-    removed = rows_meeting(mapping.delete_where, batch, mapping.data) if mapping.delete_where else [False] * batch.rows
+    tests = mapping.delete_where
+    removed = rows_meeting(tests, batch, mapping.data) if tests else pa.repeat(False, batch.rows)
     if mapping.removal_field is None:
         return removed
     marks = batch.cells(Column(mapping.removal_field, (mapping.removal_field,), FieldStats()))
-    return [mark is True or is_flagged for mark, is_flagged in zip(marks.values(), removed, strict=True)]
+    return pc.or_(removed, pa.array([mark is True for mark in marks.values()], pa.bool_()))
 
 
-def _convert_batch(
-    mapping: ColumnMapping,
-    batch: TableBatch,
-    pairs: list[ColumnPair],
-    is_kept: list[bool] | None,
-    optional: Sequence[sa.Column[Any]] = (),
-    *,
-    of_parents: bool = False,
-) -> RowBatch:
-    def kept(values: list[Any]) -> list[Any]:
-        return values if is_kept is None else list(itertools.compress(values, is_kept))
+def key_texts(keys: Iterable[sa.Column[Any]], arrays: Iterable[pa.Array]) -> list[list[str]]:
+    """Convert each column of keys to text that is the same on every run. Stored ids and digests are made from it."""
 
-    numbers = kept(list(range(batch.first_row, batch.first_row + batch.rows)))
-    removed = [False] * len(numbers) if of_parents else kept(_removals(mapping, batch))
-    columns = []
-    for column, source in pairs:
-        rule = _ColumnRule(mapping, column, is_optional=any(column is other for other in optional))
-        cells = batch.cells(source, into=kind_of(column))
-        ready = rule.ready_values(cells)
-        columns.append(rule.converted(kept(cells.values(ABSENT)), numbers, removed) if ready is None else kept(ready))
-    return RowBatch(list(zip(*columns, strict=True)), numbers, removed, kept(batch.versions()), batch.part.combination)
+    def texts(key: sa.Column[Any], array: pa.Array) -> list[str]:
+        is_decimal = isinstance(key.type, sa.Numeric) and array.type == pa.string()
+        return list(map(str, (without_trailing_zeros(array) if is_decimal else array).to_pylist()))
+
+    return [texts(key, array) for key, array in zip(keys, arrays, strict=True)]
 
 
-def key_texts(keys: SqlRow) -> list[str]:
-    """Convert a row's keys to text that is the same on every run."""
-    return [shortest_text(value) if type(value) is Decimal else str(value) for value in keys]
-
-
-def converter_for(mapping: ColumnMapping, column: sa.Column[Any], *, is_key: bool = False) -> Converter:
-    """Return the function that converts a non-null value for a column."""
-    if column.info.get("decimals_as_text"):  # the database has no exact decimal type
-        return shortest_text if is_key else decimal_text
-    return mapping.dialect.converter(column.type)
+def cast_for(mapping: ColumnMapping, column: sa.Column[Any], *, is_key: bool = False) -> Cast:
+    """Return the function that casts cells for a column."""
+    if not column.info.get("decimals_as_text"):
+        return mapping.dialect.cast_for(column.type)
+    as_sent = to_decimal(None)  # the database has no exact decimal type
+    return (lambda cells: without_trailing_zeros(as_sent(cells))) if is_key else as_sent
 
 
 class _ColumnRule:
-    """Converts the values of one column, and decides what null and absent values become."""
+    """Casts the values of one column, and decides what null and absent values become."""
 
-    def __init__(self, mapping: ColumnMapping, column: sa.Column[Any], *, is_optional: bool) -> None:
-        self._mapping, self._column = mapping, column
-        self._is_key = any(column is key for key in (*mapping.keys, *mapping.parent_keys))
-        self._may_be_absent = not self._is_key and (mapping.is_delta or mapping.keeps_absent or has_default(column))
+    def __init__(self, mapping: ColumnMapping, column: sa.Column[Any], source: Column, *, is_optional: bool) -> None:
+        self._mapping, self._column, self._source, self._kind = mapping, column, source, kind_of(column)
+        self.is_key = any(column is key for key in (*mapping.keys, *mapping.parent_keys))
+        self._cast = cast_for(mapping, column, is_key=self.is_key)
+        self._may_be_absent = not self.is_key and (mapping.is_delta or mapping.keeps_absent or has_default(column))
         # A delta row that lacks the second key applies to every row that has its first key.
         is_second_key = mapping.is_delta and any(column is key for key in mapping.keys[1:])
-        self._may_be_null = is_optional or is_second_key or bool(column.nullable and not self._is_key)
+        self._may_be_null = is_optional or is_second_key or bool(column.nullable and not self.is_key)
 
-    def ready_values(self, cells: Cells) -> list[Any] | None:
-        """Return the cells' values if they need no check one by one. Otherwise return None."""
-        if (cells.array.null_count and not self._may_be_null) or (cells.absent is not None and self._may_be_absent):
-            return None
-        if cells.are_all_null:
-            return [None] * len(cells.array)
-        if self._is_key:  # a key must always take the same path, so that equal keys stay equal
-            return None
-        return self._mapping.dialect.ready_values(self._column.type, cells)
-
-    def converted(self, values: list[Any], numbers: list[int], removed: list[bool]) -> list[Any]:
-        """Convert values one by one, and raise with the row's number at the first value that does not fit."""
-        convert = converter_for(self._mapping, self._column, is_key=self._is_key)
-        is_text = holds_text(self._column.type) and not self._column.info.get("decimals_as_text")
-        converted: list[Any] = []
+    def apply(self, batch: TableBatch, is_needed: Mask | None) -> tuple[pa.Array, Mask | None]:
+        """Return the column's values, and where they are absent. A value that is not needed is null, and unchecked."""
+        cells = batch.cells(self._source, into=self._kind)
+        absent = cells.absent if self._may_be_absent else None
+        if is_needed is not None:
+            cells = replace(cells, array=pc.if_else(is_needed, cells.array, None))
+            absent = None if absent is None else pc.and_(absent, is_needed)
         try:
-            for value, is_removal in zip(values, removed, strict=True):
-                if is_removal and not self._is_key:  # a removal needs only its keys
-                    converted.append(None)
-                elif value is not None and value is not ABSENT and (is_text or not is_blank(value)):
-                    converted.append(convert(value))
-                elif value is ABSENT and self._may_be_absent:
-                    converted.append(ABSENT)
-                elif self._may_be_null:
-                    converted.append(None)
-                else:
-                    why = "which a key may not be" if self._is_key else "and the column is NOT NULL"
-                    raise ValueError(f"is null, {why}")
-        except ValueError as error:
-            row = numbers[len(converted)]
-            where = f"Row {row}{self._mapping.data.place_of(row)} does not fit {self._mapping.target.table}"
-            fix = "Change the column, give the value's format in columnTypes, or leave the field out with columns."
-            message = f"{where}: the value for {self._column.name} {error}. Nothing was loaded. {fix}"
-            raise Failure(Code.VALUE_DOES_NOT_FIT, message) from None
-        return converted
+            array = self._cast(cells)
+        except Misfit as misfit:
+            raise self._does_not_fit(batch.first_row + misfit.index, str(misfit)) from None
+        if not self._may_be_null:
+            is_refused = array.is_null() if is_needed is None else pc.and_(array.is_null(), is_needed)
+            is_refused = is_refused if absent is None else pc.and_not(is_refused, absent)
+            if is_refused.true_count:
+                why = "which a key may not be" if self.is_key else "and the column is NOT NULL"
+                raise self._does_not_fit(batch.first_row + is_refused.index(True).as_py(), f"is null, {why}")
+        return array, absent
+
+    def _does_not_fit(self, row: int, problem: str) -> Failure:
+        where = f"Row {row}{self._mapping.data.place_of(row)} does not fit {self._mapping.target.table}"
+        fix = "Change the column, give the value's format in columnTypes, or leave the field out with columns."
+        message = f"{where}: the value for {self._column.name} {problem}. Nothing was loaded. {fix}"
+        return Failure(Code.VALUE_DOES_NOT_FIT, message)
+
+
+def _rules(
+    mapping: ColumnMapping, pairs: list[ColumnPair], optional: Sequence[sa.Column[Any]] = ()
+) -> list[_ColumnRule]:
+    return [_ColumnRule(mapping, *pair, is_optional=any(pair[0] is other for other in optional)) for pair in pairs]
+
+
+def _cast_batch(batch: TableBatch, rules: list[_ColumnRule], removed: Mask, is_kept: Mask | None = None) -> RowBatch:
+    needs_keys = needs_values = is_kept if is_kept is not None and is_kept.false_count else None
+    if removed.true_count:  # a removal needs only its keys
+        needs_values = pc.invert(removed) if needs_keys is None else pc.and_not(needs_keys, removed)
+    results = [rule.apply(batch, needs_keys if rule.is_key else needs_values) for rule in rules]
+    absent = {index: mask for index, (_, mask) in enumerate(results) if mask is not None}
+    numbers = pa.arange(batch.first_row, batch.first_row + batch.rows)
+    rows = RowBatch([array for array, _ in results], numbers, removed, batch.versions(), absent, batch.part.combination)
+    return rows if needs_keys is None else rows.only(needs_keys)

@@ -12,7 +12,7 @@ from factotum.sinks.sql.mapping.columns import ColumnMapping
 from factotum.sinks.sql.mapping.rows import parent_batches, skipped_parent_batches
 from factotum.sinks.sql.schema.statements import change_all
 from factotum.sinks.sql.writes.staging import StagingTable, TemporaryTables
-from factotum.sinks.sql.writes.upsert import text_keys, two_rows_differing_in
+from factotum.sinks.sql.writes.upsert import two_rows_differing_in
 from factotum.table.parts import BatchRole
 
 
@@ -23,13 +23,17 @@ class StagedParents:
         mark: sa.Column[Any] = sa.Column("factotum_lists_children", sa.Integer)
         origin: sa.Column[Any] = sa.Column("factotum_origin", sa.BigInteger)
         columns = [*mapping.parent_keys, *mapping.outer_keys, mark, origin]
-        self.staging = StagingTable(temp_tables, mapping.table, columns, mapping.parent_keys)
+        self.staging = StagingTable(
+            temp_tables, mapping.table, columns, mapping.parent_keys, [*mapping.outer_keys, mark]
+        )
         self._lists_children = self.staging.staged[mark.name]
         self._outer_keys = [(key, self.staging.staged[key.name]) for key in mapping.outer_keys]
         self.staging.fill(parent_batches(mapping))
-        self._keep_newest()
-        self._refuse_two_versions(self.staging.staged[origin.name])
-        self._drop_repeats()
+        if self.staging.has_repeated_keys:
+            if self.staging.has_ranks:
+                self._keep_newest()
+            self._refuse_two_versions(self.staging.staged[origin.name])
+            self._drop_repeats()
         self.staging.prepare_for_joins(self._lists_children, *(staged for _, staged in self._outer_keys))
 
     def _keep_newest(self) -> None:
@@ -65,7 +69,7 @@ class StagedParents:
     def _is_parent_of_row(self, *conditions: SqlCondition) -> SqlCondition:
         staging, as_bytes = self.staging, self.staging.dialect.as_bytes
         # Compare exactly, since another parent's id may differ only in case.
-        exactly = (as_bytes(key) == as_bytes(staged) for key, staged in text_keys(staging))
+        exactly = (as_bytes(key) == as_bytes(staged) for key, staged in staging.text_keys)
         return sa.exists().where(staging.matches, *exactly, *conditions).correlate(staging.target)
 
     @property
@@ -92,7 +96,7 @@ class StagedParents:
         same_parent = (staged == children.staged[key.name] for key, staged in parents.keys)
         is_newer = parents.rows.c.row_rank > children.rows.c.row_rank
         is_outdated = sa.exists().where(*same_parent, is_newer, self._lists_children == 1).correlate(children.rows)
-        if parents.connection.execute(children.rows.delete().where(is_outdated)).rowcount:
+        if parents.has_ranks and parents.connection.execute(children.rows.delete().where(is_outdated)).rowcount:
             children.prepare_for_joins()
 
     def delete_other_children(self, children: StagingTable | None, is_spared: SqlCondition) -> int:
@@ -125,7 +129,7 @@ def rows_of_skipped_parents(temp_tables: TemporaryTables, mapping: ColumnMapping
     inner = [column for column in mapping.columns_from(nesting.inner) if column.name in identifying]
     if not outer:
         return SkippedRows(sa.false(), sa.true())
-    skipped = StagingTable(temp_tables, mapping.table, [*outer, *inner], outer)
+    skipped = StagingTable(temp_tables, mapping.table, [*outer, *inner], outer, inner)
     skipped.fill(skipped_parent_batches(mapping, [*outer, *inner]))
     staged = skipped.staged
     same_inner = [staged[column.name].is_(None) | (staged[column.name] == column) for column in inner]

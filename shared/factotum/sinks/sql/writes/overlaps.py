@@ -5,18 +5,19 @@ import dataclasses
 import hashlib
 import itertools
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Self
 
-import sqlalchemy as sa
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.core.text import exact
 from factotum.core.text.times import now
-from factotum.sinks.sql.dialects.base import SqlRow
+from factotum.sinks.sql.dialects.base import ColumnArrays, SqlColumns
 from factotum.sinks.sql.ledger import Ledger
 from factotum.sinks.sql.mapping.columns import ColumnMapping
 from factotum.sinks.sql.mapping.rows import RowBatch, key_texts, parent_batches, row_batches
@@ -74,8 +75,10 @@ class RecentWrite:
         return dataclasses.asdict(dataclasses.replace(self, scope=[])) | {"scope": terms}
 
 
-def _digest(keys: SqlRow) -> bytes:
-    return hashlib.blake2b(repr(key_texts(keys)).encode(errors="surrogatepass"), digest_size=_DIGEST_BYTES).digest()
+def _digests(keys: SqlColumns, arrays: ColumnArrays) -> list[bytes]:
+    """Hash each row's keys. The ledger stores these digests, so they must never change."""
+    rows = map(repr, map(list, zip(*key_texts(keys, arrays), strict=True)))
+    return [hashlib.blake2b(row.encode(), digest_size=_DIGEST_BYTES).digest() for row in rows]
 
 
 class OverlappingRuns:
@@ -98,9 +101,8 @@ class OverlappingRuns:
         for entry in (entry for entry, at in self._times.items() if at > self._read_at):
             self._compare_with(entry, RecentWrite.from_memo(self._ledger.memo(entry) or {}))
         if self._mapping.parent_keys:  # overlaps are found by parent, and not by child row
-            order = sorted(range(len(ours.keys)), key=lambda index: self._mapping.parent_keys[index].name)
             for row_batch in parent_batches(self._mapping):
-                self._columns_set_by_newer(row_batch, order)
+                self._columns_set_by_newer(row_batch, self._mapping.parent_keys)
 
     def _compare_with(self, entry: str, theirs: RecentWrite) -> None:
         """Raise if a newer write conflicts with this run. If the two may share rows, keep the newer write's keys."""
@@ -126,15 +128,18 @@ class OverlappingRuns:
             "Nothing was loaded. If its rows are still wanted, repeat the call.",
         )
 
-    def _columns_set_by_newer(self, row_batch: RowBatch, key_indexes: list[int]) -> list[frozenset[str] | None]:
+    def _columns_set_by_newer(self, row_batch: RowBatch, columns: SqlColumns) -> list[frozenset[str] | None]:
         """Record the rows' keys, and return the columns that newer runs set in each row.
 
-        The result has None for a row that no newer run wrote.
+        `columns` are the batch's first columns. The result has None for a row that no newer run wrote.
         """
-        digests = [_digest(tuple([row[index] for index in key_indexes])) for row in row_batch.rows]
-        if len(self._digests) <= _MOST_KEYS * _DIGEST_BYTES:
+        names = [column.name for column in columns]
+        indexes, has_room = list(map(names.index, self._ours.keys)), len(self._digests) <= _MOST_KEYS * _DIGEST_BYTES
+        keys = [columns[index] for index in indexes]
+        digests = _digests(keys, row_batch.select(indexes).arrays) if has_room or self._newer else []
+        if has_room:
             self._digests += b"".join(digests)
-        taken: list[frozenset[str] | None] = [None] * len(digests)
+        taken: list[frozenset[str] | None] = [None] * len(row_batch)
         needs_every_row = self._mapping.parent_keys or self._mapping.removal_field  # to tell which rows are missing
         for theirs, their_digests in self._newer:
             for index in (index for index, digest in enumerate(digests) if digest in their_digests):
@@ -148,24 +153,21 @@ class OverlappingRuns:
         if self._mapping.parent_keys:
             yield from row_batches(self._mapping)
             return
-        names = [column.name for column in self._mapping.columns]
         for row_batch in row_batches(self._mapping):
-            taken = self._columns_set_by_newer(row_batch, [names.index(key) for key in self._ours.keys])
+            taken = self._columns_set_by_newer(row_batch, self._mapping.columns)
             for columns in set(taken):
                 if columns is not None and not columns.issuperset(self._ours.columns):
-                    rows = zip(taken, row_batch.removed, strict=True)
-                    is_due = [newer_columns == columns and not is_removal for newer_columns, is_removal in rows]
+                    is_due = pc.and_not(_rows_with(taken, columns), row_batch.removed)
                     self._overtaken.setdefault(columns, []).append(row_batch.only(is_due))
-            yield row_batch.only([newer_columns is None for newer_columns in taken]) if self._newer else row_batch
+            yield row_batch.only(_rows_with(taken, None)) if self._newer else row_batch
 
     def update_overtaken(self, temp_tables: TemporaryTables) -> None:
         """Update the rows that newer runs have written, but only in the columns that those runs did not set."""
-        mapping = self._mapping
+        mapping, columns = self._mapping, self._mapping.columns
         for taken, overtaken in self._overtaken.items():
-            is_free = [column.name not in taken for column in mapping.columns]
-            columns: list[sa.Column[Any]] = list(itertools.compress(mapping.columns, is_free))
-            staging = StagingTable(temp_tables, mapping.table, columns, mapping.keys)
-            staging.fill(_narrowed(overtaken, is_free))
+            free = [index for index, column in enumerate(columns) if column.name not in taken]
+            staging = StagingTable(temp_tables, mapping.table, [columns[index] for index in free], mapping.keys)
+            staging.fill(row_batch.select(free) for row_batch in overtaken)
             upsert.refuse_conflicts(staging, mapping.data)
             upsert.merge(staging, keeps_absent=mapping.keeps_absent, inserts=False)
 
@@ -190,6 +192,5 @@ class OverlappingRuns:
         self._ledger.delete(entry for entry, total in zip(newest_first, totals, strict=True) if total > _MOST_KEYS)
 
 
-def _narrowed(batches: Iterable[RowBatch], is_kept: list[bool]) -> Iterator[RowBatch]:
-    for row_batch in batches:
-        yield dataclasses.replace(row_batch, rows=[tuple(itertools.compress(row, is_kept)) for row in row_batch.rows])
+def _rows_with(taken: list[frozenset[str] | None], columns: frozenset[str] | None) -> pa.Array:
+    return pa.array([newer_columns == columns for newer_columns in taken], pa.bool_())

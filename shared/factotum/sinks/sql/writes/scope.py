@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from factotum.core.codes import Code
@@ -13,9 +15,10 @@ from factotum.core.text import exact
 from factotum.sinks.sql.dialects.base import SqlCondition
 from factotum.sinks.sql.mapping.columns import ColumnMapping
 from factotum.sinks.sql.mapping.conditions import rows_meeting
-from factotum.sinks.sql.mapping.rows import RowBatch, converter_for, kept_rows
+from factotum.sinks.sql.mapping.rows import RowBatch, cast_for, kept_rows
 from factotum.sinks.sql.schema.statements import refuse_masked
 from factotum.sinks.sql.writes.staging import StagingTable, TemporaryTables
+from factotum.table.cells import Cells
 from factotum.table.conditions import Ordering, Term
 
 _PAGE = 5000
@@ -26,12 +29,14 @@ def refuse_rows_outside(mapping: ColumnMapping) -> None:
     """Raise at the first row that does not meet the condition, because the next run would not replace that row."""
     batches = mapping.data.batches() if mapping.replace_where else ()
     for batch, test in ((batch, test) for batch in batches for test in mapping.replace_where):
-        is_inside, cells = rows_meeting([test], batch, mapping.data), batch.cells(test.source)
-        # A change that leaves the field out leaves the row where it is.
-        says_nothing = cells.absent.to_pylist() if mapping.keeps_absent and cells.absent is not None else ()
-        for index, is_loaded in enumerate(kept_rows(mapping, batch)):
-            if is_loaded and not is_inside[index] and not (says_nothing and says_nothing[index]):
-                raise _outside(mapping, test.term, batch.first_row + index, cells.values()[index])
+        is_outside = pc.and_not(kept_rows(mapping, batch), rows_meeting([test], batch, mapping.data))
+        cells = batch.cells(test.source)
+        if (
+            mapping.keeps_absent and cells.absent is not None
+        ):  # a change that leaves the field out does not move its row
+            is_outside = pc.and_not(is_outside, cells.absent)
+        if (index := is_outside.index(True).as_py()) >= 0:
+            raise _outside(mapping, test.term, batch.first_row + index, cells.values()[index])
 
 
 def _outside(mapping: ColumnMapping, term: Term, row: int, value: Any) -> Failure:
@@ -62,7 +67,9 @@ def _meets(temp_tables: TemporaryTables, mapping: ColumnMapping, term: Term, col
         end = _stage_converted(temp_tables, mapping, column, [term.end]).select()
         return column.is_not(None) & (column >= start.scalar_subquery()) & (column < end.scalar_subquery())
     if is_text and not (term.values and term.ordering is Ordering.TEXT):
-        wanted = _stage_values(temp_tables, column, _stored_texts_that_meet(temp_tables, term, column))
+        wanted = _stage_values(
+            temp_tables, column, pa.array(_stored_texts_that_meet(temp_tables, term, column), pa.string())
+        )
     else:
         wanted = _stage_converted(temp_tables, mapping, column, [value for value in term.values if value is not None])
     exact_matches = [dialect.as_bytes(key) == dialect.as_bytes(staged) for key, staged in wanted.keys if is_text]
@@ -92,11 +99,10 @@ def _stage_converted(
 ) -> StagingTable:
     """Stage a condition's values in the same way as rows, so that they take the column's type in the same way."""
     with as_bad_request(f"In replaceWhere, the value for {column.name}"):
-        return _stage_values(temp_tables, column, list(map(converter_for(mapping, column), values)))
+        return _stage_values(temp_tables, column, cast_for(mapping, column)(Cells.of(list(values))))
 
 
-def _stage_values(temp_tables: TemporaryTables, column: sa.Column[Any], values: Sequence[Any]) -> StagingTable:
+def _stage_values(temp_tables: TemporaryTables, column: sa.Column[Any], values: pa.Array) -> StagingTable:
     staging = StagingTable(temp_tables, column.table, [column], [column])
-    rows = [(value,) for value in values]
-    staging.fill(RowBatch.of(rows[start : start + _PAGE]) for start in range(0, len(rows), _PAGE))
+    staging.fill(RowBatch.of([values[start : start + _PAGE]]) for start in range(0, len(values), _PAGE))
     return staging

@@ -2,28 +2,39 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import sqlalchemy as sa
 from sqlalchemy.schema import CreateTable
 
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
-from factotum.sinks.sql.dialects.base import SqlCondition, SqlRow, row_count_differs
+from factotum.sinks.sql.dialects.base import ColumnArrays, SqlColumns, SqlCondition, row_count_differs
 from factotum.sinks.sql.dialects.registry import dialect_of
 from factotum.sinks.sql.mapping.rows import RowBatch
 from factotum.sinks.sql.schema.reflection import has_default
 from factotum.sinks.sql.schema.statements import execute_and_count
-from factotum.table.batch import ABSENT
 
-SqlColumns = Sequence[sa.Column[Any]]
 _RANK_DIGITS = 46
+_SEPARATOR, _NULL = pa.scalar(b"\xff"), b"\xfe"  # bytes that UTF-8 never uses
 
 
 def _sortable(rank: int | None) -> str:
     """Write a rank as digits that sort correctly. No numeric type of all three databases holds every nanosecond."""
     return "0" if rank is None else f"{rank + 10 ** (_RANK_DIGITS - 1):0{_RANK_DIGITS}}"
+
+
+def _digests(arrays: ColumnArrays, rows: int) -> pa.Array:
+    """Hash each row of some columns. The digests can be compared only within this process."""
+    if not arrays:
+        return pa.repeat(0, rows)
+    texts = [pa.array(map(repr, one.to_pylist())) if isinstance(one, pa.UnionArray) else one for one in arrays]
+    as_bytes = [text.cast(pa.string()).view(pa.binary()) for text in texts]
+    joined = pc.binary_join_element_wise(*as_bytes, _SEPARATOR, null_handling="replace", null_replacement=_NULL)
+    return pa.array(list(map(hash, joined.to_pylist())), pa.int64())
 
 
 def needs_staging(table: sa.Table, columns: SqlColumns) -> bool:
@@ -54,16 +65,28 @@ class StagingTable:
     """
 
     def __init__(
-        self, temp_tables: TemporaryTables, target: sa.Table, columns: SqlColumns, keys: SqlColumns = ()
+        self,
+        temp_tables: TemporaryTables,
+        target: sa.Table,
+        columns: SqlColumns,
+        keys: SqlColumns = (),
+        tested: SqlColumns = (),
     ) -> None:
+        """Create the table. `tested` has the columns other than `keys` that a condition will test."""
         self.temp_tables, self.connection, self.dialect = temp_tables, temp_tables.connection, temp_tables.dialect
         self.target, self.columns = target, columns
         self.key_indexes = [index for index, column in enumerate(columns) if any(column is key for key in keys)]
+        in_conditions = {column.name for column in (*keys, *tested)}  # the planner needs statistics only for these
         self.rows = temp_tables.table(
             [
-                *(sa.Column(f"c{index}", self._type_of(index)) for index in range(len(columns))),
+                *(
+                    sa.Column(
+                        f"c{index}", self._type_of(index), info={"is_only_copied": column.name not in in_conditions}
+                    )
+                    for index, column in enumerate(columns)
+                ),
                 sa.Column("row_no", sa.BigInteger),
-                sa.Column("digest", sa.BigInteger),
+                sa.Column("digest", sa.BigInteger, info={"is_only_copied": True}),  # of all but the keys
                 sa.Column("spelling", sa.BigInteger),  # a digest of the keys that are text
                 sa.Column("absent", sa.String(len(columns))),  # a 1 for each column that the record does not mention
                 sa.Column("row_rank", sa.String(_RANK_DIGITS)),
@@ -74,9 +97,11 @@ class StagingTable:
         self.staged = {column.name: self.rows.c[f"c{index}"] for index, column in enumerate(columns)}
         self.keys = [(key, self.staged[key.name]) for key in keys]
         self.staged_keys = [staged for _, staged in self.keys]
+        self.text_keys = [pair for pair in self.keys if isinstance(pair[0].type, sa.String | sa.types.NullType)]
         self.matches = sa.and_(sa.true(), *(key == staged for key, staged in self.keys))
         self.absences: set[int] = set()  # the indexes of the columns that some record does not mention
         self.combinations: set[int] = set()
+        self.has_ranks = False
 
     def _type_of(self, index: int) -> Any:
         column = self.columns[index]
@@ -85,11 +110,7 @@ class StagingTable:
 
     def fill(self, batches: Iterable[RowBatch]) -> None:
         """Insert batches of rows, and index their keys. An absent value becomes the column's default, or NULL."""
-        for row_batch in batches:
-            staged_row = functools.partial(self._staged_row, row_batch.combination)
-            rows = list(map(staged_row, row_batch.rows, row_batch.numbers, row_batch.removed, row_batch.ranks))
-            self.combinations.add(row_batch.combination)
-            self.dialect.insert_rows(self.connection, self.rows, list(self.rows.c), rows)
+        self.dialect.insert_rows(self.connection, self.rows, list(self.rows.c), map(self._staged_arrays, batches))
         for index in sorted(self.absences):
             column = self.columns[index]
             if has_default(column) and (default := self.dialect.default_of(column)) is not None:
@@ -104,15 +125,37 @@ class StagingTable:
     def delete_rows(self, numbers: sa.Select[Any]) -> None:
         self.connection.execute(self.rows.delete().where(self.rows.c.row_no.in_(numbers)))
 
-    def _staged_row(self, combination: int, row: SqlRow, number: int, removed: bool, rank: int | None) -> SqlRow:
-        values, marks = row, "0" * len(row)
-        if ABSENT in row:
-            values = tuple([None if value is ABSENT else value for value in row])
-            marks = "".join(["1" if value is ABSENT else "0" for value in row])
-            self.absences.update([index for index, mark in enumerate(marks) if mark == "1"])
-        spelling = hash(tuple([row[index] for index in self.key_indexes if type(row[index]) is str]))
-        digest = hash((repr(row), removed))
-        return (*values, number, digest, spelling, marks, _sortable(rank), combination, int(removed))
+    @functools.cached_property
+    def has_repeated_keys(self) -> bool:
+        """Say whether the database takes the keys of two rows as equal. If not, no rows need to be compared."""
+        repeats: sa.Select[Any] = sa.select(sa.literal_column("1")).select_from(self.rows).group_by(*self.staged_keys)
+        return self.connection.scalar(repeats.having(sa.func.count() > 1).limit(1)) is not None
+
+    def _staged_arrays(self, batch: RowBatch) -> ColumnArrays:
+        """Return a batch's arrays, followed by the staging table's own columns."""
+        rows, marks = len(batch), self._absent_marks(batch)
+        self.combinations.add(batch.combination)
+        text_keys = {key.name for key, _ in self.text_keys}
+        spelling = _digests([batch.arrays[at] for at in self.key_indexes if self.columns[at].name in text_keys], rows)
+        values = [array for index, array in enumerate(batch.arrays) if index not in self.key_indexes]
+        digest = _digests([*values, marks, batch.removed] if self.keys else [], rows)
+        facts = marks, self._sortable_ranks(batch), pa.repeat(batch.combination, rows), batch.removed.cast(pa.int64())
+        return [*batch.arrays, batch.numbers, digest, spelling, *facts]
+
+    def _absent_marks(self, batch: RowBatch) -> pa.Array:
+        masks = {index: mask for index, mask in batch.absent.items() if mask.true_count}
+        if not masks:
+            return pa.repeat("0" * len(self.columns), len(batch))
+        self.absences.update(masks)
+        marks = (pc.if_else(masks[index], "1", "0") if index in masks else "0" for index in range(len(self.columns)))
+        return pc.binary_join_element_wise(*marks, "")
+
+    def _sortable_ranks(self, batch: RowBatch) -> pa.Array:
+        if batch.ranks.count(None) == len(batch):
+            return pa.repeat(_sortable(None), len(batch))
+        self.has_ranks = True
+        texts = {rank: _sortable(rank) for rank in set(batch.ranks)}
+        return pa.array(list(map(texts.__getitem__, batch.ranks)), pa.string())
 
     def is_absent(self, index: int) -> SqlCondition:
         """Return the condition that a staged row's record does not mention the column at this index."""

@@ -31,19 +31,16 @@ def two_rows_differing_in(
     staging: StagingTable, columns: list[sa.Column[Any]], alike: list[sa.Column[Any]], *where: SqlCondition
 ) -> Any:
     """Return the numbers of two rows that have the same keys and `alike` values, and differ in all of `columns`."""
+    if not staging.has_repeated_keys:
+        return None
     numbers = sa.select(sa.func.min(staging.rows.c.row_no), sa.func.max(staging.rows.c.row_no)).where(*where)
     differ = (sa.func.min(column) != sa.func.max(column) for column in columns)
     return staging.connection.execute(numbers.group_by(*alike, *staging.staged_keys).having(*differ)).first()
 
 
-def text_keys(staging: StagingTable) -> list[tuple[sa.Column[Any], sa.Column[Any]]]:
-    """Return the key columns that hold text, each with its staged column."""
-    return [(key, staged) for key, staged in staging.keys if isinstance(key.type, sa.String | sa.types.NullType)]
-
-
 def find_collision(staging: StagingTable) -> Failure | None:
     """Return a failure if the column's collation treats different keys as equal, as in letter case."""
-    keys, as_bytes = text_keys(staging), staging.dialect.as_bytes
+    keys, as_bytes = staging.text_keys, staging.dialect.as_bytes
     if not keys:
         return None
     if rows := two_rows_differing_in(staging, [staging.rows.c.spelling], alike=[]):
@@ -68,7 +65,8 @@ def merge(staging: StagingTable, *, keeps_absent: bool, inserts: bool = True) ->
     Of several rows with the same keys, the newest wins. With `keeps_absent`, all of them apply, oldest first.
     """
     refuse_hidden_rows(staging.connection, staging.target)
-    _keep_newest(staging, keeps_absent=keeps_absent)
+    if staging.has_repeated_keys:
+        _keep_newest(staging, keeps_absent=keeps_absent)
     is_due = staging.rows.c.removed == 0
     update(staging, staging.matches & is_due, keeps_absent=keeps_absent)
     if not inserts:
