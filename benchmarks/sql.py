@@ -1,6 +1,7 @@
 """A paged REST API into SQL: a new table beside dlt with its defaults, then each way to load a large table, beside a script."""
 
 import argparse
+import importlib
 import itertools
 import json
 import os
@@ -12,11 +13,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from benchmarks.export import PAGE, dlt_export, ours, service
-from benchmarks.harness import measure, sandbox, simulator
+from benchmarks.export import PAGE, dlt_export, service
+from benchmarks.harness import factotum, measure, sandbox, simulator
 from sandbox.postgres import start_postgres
 from sandbox.server import Request, Response, Server
 
+WIDE_COLUMNS = 1000
 UPSERT = {"writeBehavior": "upsert", "keys": "id"}
 INSERT = "INSERT INTO {table} (id, shop, status, note) SELECT * FROM staged"
 MERGE = (
@@ -42,6 +44,10 @@ def order_with_lines(n: int) -> dict[str, Any]:
     return order(n) | {"line": [2]}
 
 
+def unrolled(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    return [record | {"line": line} for record in records for line in record["line"]]
+
+
 @dataclass(frozen=True)
 class Case:
     sink: dict[str, Any]
@@ -63,9 +69,20 @@ CASES = {
 SCRIPTS = {
     "replace": ["DELETE FROM {table}", INSERT],
     "upsert": [MERGE],
+    "parentKeys": [
+        "DELETE FROM {table} t USING staged s WHERE t.id = s.id",
+        "INSERT INTO {table} (id, shop, status, note, line) SELECT * FROM staged",
+    ],
     "deleteAll": ["DELETE FROM {table} t WHERE NOT EXISTS (SELECT FROM staged s WHERE s.id = t.id)", MERGE],
     "replaceWhere": ["DELETE FROM {table} WHERE shop >= 0 AND shop < 5", INSERT],
 }
+
+
+def ours(request: dict[str, Any]) -> Callable[[], int]:
+    """Import the sink and its drivers before the clock starts, as the script and dlt do with theirs."""
+    for module in ("factotum.sinks.sql.sink", "factotum.table.collect", "psycopg"):
+        importlib.import_module(module)
+    return factotum("ExportApi", request, "rowsRead")
 
 
 def script(case: str, url: str, database: str, table: str) -> Callable[[], int]:
@@ -76,12 +93,15 @@ def script(case: str, url: str, database: str, table: str) -> Callable[[], int]:
     def work() -> int:
         count, link = 0, url
         with httpx.Client() as client, psycopg.connect(database.replace("+psycopg", "")) as connection:
-            connection.execute("CREATE TEMPORARY TABLE staged (id bigint, shop bigint, status text, note text)")
+            line = ", line bigint" if case == "parentKeys" else ""
+            connection.execute(
+                f"CREATE TEMPORARY TABLE staged (id bigint, shop bigint, status text, note text{line})".encode()
+            )
             with connection.cursor().copy("COPY staged FROM STDIN") as copy:
                 while link:
                     page = client.get(link).json()
-                    for record in page["results"]:
-                        copy.write_row(tuple(record.values()))
+                    for row in unrolled(page["results"]) if line else page["results"]:
+                        copy.write_row(tuple(row.values()))
                     count, link = count + len(page["results"]), page["next"]
             for statement in ("ANALYZE staged", *SCRIPTS[case]):
                 connection.execute(statement.format(table=table).encode())
@@ -133,7 +153,7 @@ def time_case(kind: str, database: str, name: str, rows: int, *, is_indexed: boo
             execute(database, "ANALYZE")  # every table, so factotum_delivered too
             label = f"{kind} {name} {rows:,}" + (f", load {number}" if number > 1 else "")
             request = {"url": f"{url}/orders", "runId": uuid.uuid4().hex, "sink": sink}
-            result = measure(label, rows, ours, request, "rowsRead")
+            result = measure(label, rows, ours, request)
     execute(database, f"DROP TABLE {sink['table']}")
     if kind == "PostgreSQL" and name in SCRIPTS:
         table = large_table(database, rows, is_indexed=is_indexed)
@@ -147,16 +167,34 @@ def time_new_table(database: str, rows: int, *, with_dlt: bool) -> None:
     os.environ["SQL_CONNECTION_DW"] = database
     with simulator(service, rows, PAGE, 0) as url:
         sink = {"connection": "dw", "table": "orders", "writeBehavior": "replace", "autoCreate": True}
-        result = measure("Factotum", rows, ours, {"url": f"{url}/linked", "sink": sink}, "rowsRead")
+        result = measure("Factotum", rows, ours, {"url": f"{url}/linked", "sink": sink})
         if with_dlt:
             with_password = database.replace("@", ":unused@")  # dlt insists on one
             measure("dlt", rows, dlt_export, f"{url}/linked", "", "auto", with_password, beside=result)
 
 
+def wide_records(rows: int) -> Server:
+    def record(n: int) -> dict[str, Any]:
+        return {f"f{index}": (n * index, f"Text {n}", n + 0.5)[index % 3] for index in range(WIDE_COLUMNS)}
+
+    body = json.dumps(list(map(record, range(rows)))).encode()
+    return Server(lambda _: Response(200, body, {"Content-Type": "application/json"}))
+
+
+def time_wide_table(kind: str, database: str, rows: int) -> None:
+    os.environ["SQL_CONNECTION_DW"] = database
+    sink = {"connection": "dw", "table": "wide", "writeBehavior": "replace", "autoCreate": True}
+    with simulator(wide_records, rows) as url:
+        label = f"{kind} {WIDE_COLUMNS:,} columns {rows:,}"
+        measure(label, rows, ours, {"url": f"{url}/wide", "pagination": "none", "sink": sink})
+
+
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("cases", nargs="*", default=["new", *CASES], help=f"of: new, {', '.join(CASES)}")
-    parser.add_argument("--rows", type=int, default=200_000, help="each case but new also runs with a tenth of them")
+    parser.add_argument("cases", nargs="*", default=["new", "wide", *CASES], help=f"of: new, wide, {', '.join(CASES)}")
+    parser.add_argument(
+        "--rows", type=int, default=200_000, help="wide has a hundredth, and the cases after it also run with a tenth"
+    )
     parser.add_argument("--alone", action="store_true", help="leave dlt out")
     parser.add_argument("--no-index", action="store_true", help="give the large table no index on its keys")
     options = parser.parse_args()
@@ -164,7 +202,9 @@ def main() -> None:
         if "new" in options.cases:
             time_new_table(postgres, options.rows, with_dlt=not options.alone)
         databases = {"PostgreSQL": postgres, "SQLite": f"sqlite:///{folder}/dw.sqlite"}
-        names = [name for name in options.cases if name != "new"]
+        for kind, database in databases.items() if "wide" in options.cases else ():
+            time_wide_table(kind, database, options.rows // 100)
+        names = [name for name in options.cases if name not in ("new", "wide")]
         for (kind, database), name, rows in itertools.product(
             databases.items(), names, (options.rows // 10, options.rows)
         ):

@@ -62,6 +62,7 @@ class TableSink:
         self._read_result = ReadResult()
         self._column_names: list[str] = []
         self._rows = 0
+        self._has_own_tables = False
 
     @property
     def label(self) -> str:
@@ -152,6 +153,8 @@ class TableSink:
 
     def _map_and_check(self, connection: sa.Connection) -> ColumnMapping:
         mapping = self._map_columns(connection)
+        own_tables = self._own_tables(mapping.table.schema)
+        self._has_own_tables = all(table_exists(connection, table) for table in own_tables)
         changing = {*mapping.schema_changes.added, *mapping.schema_changes.widened}
         # A condition on a new or widened column can be tested only later, in the transaction that loads the table.
         must_wait = any(test.column is not None and test.column.name in changing for test in mapping.replace_where)
@@ -209,17 +212,21 @@ class TableSink:
             self.run.confirm()
             return outputs
 
-        self._database.transaction(prepare)
+        if not all(sink._has_own_tables for sink in sinks):  # each transaction costs a new connection
+            self._database.transaction(prepare)
         return self._database.transaction(publish)
 
     def _ensure_own_tables(self, connection: sa.Connection) -> None:
         """Create the schema and the app's own tables that this load needs."""
         schema = self._find(connection)[0].schema
         ensure_schema(connection, schema)
-        ensure_table(connection, ledger_table(schema))
+        for table in self._own_tables(schema):
+            ensure_table(connection, table)
+
+    def _own_tables(self, schema: str | None) -> list[sa.Table]:
         takes_changes = self._options.source.changes and self.target.write_behavior == "upsert"
-        if self.target.delete_missing is True or takes_changes or later_delta(self.target, self._options):
-            ensure_table(connection, delivered_table(schema))
+        keeps_ids = self.target.delete_missing is True or takes_changes or later_delta(self.target, self._options)
+        return [ledger_table(schema), delivered_table(schema)] if keeps_ids else [ledger_table(schema)]
 
     def _begin(self, temp_tables: TemporaryTables, ledger: Ledger, mapping: ColumnMapping) -> TableLoad | None:
         """Change the table's definition, record the run, and return the load.

@@ -104,13 +104,13 @@ class RowClaims:
         columns = {column.name.casefold(): column for column in self._mapping.columns}
         for keys, names in by_keys.items():
             if keys and columns.keys() >= set(keys):
-                self._delivered.remove(names, self._ids_read([columns[key] for key in keys]))
+                self._delivered.remove(names, self._ids_read([columns[key] for key in keys]).indexed())
 
     def _ids_read(self, keys: list[sa.Column[Any]]) -> IdTable:
         read, temp_tables = IdTable.empty(self._temp_tables), self._temp_tables
         batches = ([_ids_of(keys, rows.arrays)] for rows in row_batches(self._mapping, self._mapping.pairs_of(keys)))
         temp_tables.dialect.insert_rows(temp_tables.connection, read.table, list(read.table.c), batches)
-        return read.indexed()
+        return read
 
     @functools.cached_property
     def _read(self) -> IdTable:
@@ -143,7 +143,8 @@ class RowClaims:
         """Claim this read's rows, and remove them from the sets that belong to no known load."""
         owner, source = self._owner, self._options.call.source_id
         unowned = [name for name in self._sets if name not in (self._name, *self._other_live_sets)]
-        self._delivered.remove(unowned, self._read)
+        if unowned:
+            self._delivered.remove(unowned, self._read.indexed())
         self._delivered.add(self._name, self._read.ids)
         memo = {"load": owner.load_id, "parts": owner.parts, "source": source, "keys": self._key_names}
         self._ledger.write(f"claims-{self._name}", read_at, memo)

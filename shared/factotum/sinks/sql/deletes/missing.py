@@ -203,5 +203,7 @@ def _refuse_renamed_fields(report: RunReport, mapping: ColumnMapping, in_scope: 
 
 def _is_missing(source: Column, data: Table) -> bool:
     """Say whether `columns` names a field that no record has. A member of an object that is null is not missing."""
+    if not (data.is_picked and source.missing):
+        return False
     nulls = tuple(f"{field.flat_name.casefold()}_" for field in data.fields if field.field.types - {dict})
-    return bool(data.is_picked and source.missing and not source.missing.casefold().startswith(nulls))
+    return not source.missing.casefold().startswith(nulls)

@@ -134,7 +134,7 @@ class PostgreSql(Dialect):
         except DBAPIError as error:
             if getattr(error.orig, "sqlstate", None) != _PAST_A_LIMIT:  # a key too long to index can still be hashed
                 raise
-        names = ", ".join(column.name for column in table.c if not column.info.get("is_only_copied"))
+        names = ", ".join(sorted(table.info.get("needs_statistics", table.c.keys())))  # each column costs a sort
         connection.exec_driver_sql(f"ANALYZE {table.name} ({names})")
 
     def as_bytes(self, column: sa.Column[Any]) -> sa.ColumnElement[Any]:

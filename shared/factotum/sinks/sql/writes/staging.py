@@ -76,17 +76,11 @@ class StagingTable:
         self.temp_tables, self.connection, self.dialect = temp_tables, temp_tables.connection, temp_tables.dialect
         self.target, self.columns = target, columns
         self.key_indexes = [index for index, column in enumerate(columns) if any(column is key for key in keys)]
-        in_conditions = {column.name for column in (*keys, *tested)}  # the planner needs statistics only for these
         self.rows = temp_tables.table(
             [
-                *(
-                    sa.Column(
-                        f"c{index}", self._type_of(index), info={"is_only_copied": column.name not in in_conditions}
-                    )
-                    for index, column in enumerate(columns)
-                ),
+                *(sa.Column(f"c{index}", self._type_of(index)) for index in range(len(columns))),
                 sa.Column("row_no", sa.BigInteger),
-                sa.Column("digest", sa.BigInteger, info={"is_only_copied": True}),  # of all but the keys
+                sa.Column("digest", sa.BigInteger),  # of all but the keys
                 sa.Column("spelling", sa.BigInteger),  # a digest of the keys that are text
                 sa.Column("absent", sa.String(len(columns))),  # a 1 for each column that the record does not mention
                 sa.Column("row_rank", sa.String(_RANK_DIGITS)),
@@ -95,6 +89,8 @@ class StagingTable:
             ]
         )
         self.staged = {column.name: self.rows.c[f"c{index}"] for index, column in enumerate(columns)}
+        in_conditions = (self.staged[column.name].name for column in (*keys, *tested))
+        self.rows.info["needs_statistics"] = {*in_conditions, "row_no", "removed"}
         self.keys = [(key, self.staged[key.name]) for key in keys]
         self.staged_keys = [staged for _, staged in self.keys]
         self.text_keys = [pair for pair in self.keys if isinstance(pair[0].type, sa.String | sa.types.NullType)]
