@@ -32,7 +32,8 @@ _PLAIN_TYPES: dict[Kind, SqlType] = {
 }
 _INTEGER_BITS = {"TINYINT": 8, "SMALLINT": 16, "BIGINT": 64}
 _SINGLE_PRECISION_BITS = 24
-_BYTES_PER_STATEMENT = 2 * 1024 * 1024  # enough to make the wait for the server's answer a small part
+_BYTES_PER_CELL = 8  # at least, once it is sent, though Arrow may hold it in one bit
+_BYTES_PER_STATEMENT = 4 * 1024 * 1024  # enough to make the wait for the server's answer a small part
 
 
 def row_count_differs(table: str, fact: str) -> Failure:
@@ -60,8 +61,8 @@ def _in_groups(batches: Iterable[ColumnArrays]) -> Iterator[list[ColumnArrays]]:
     group: list[ColumnArrays] = []
     size = 0
     for arrays in (arrays for arrays in batches if arrays and len(arrays[0])):
-        group.append(arrays)
-        size += sum(array.nbytes for array in arrays)
+        group.append([pa.concat_arrays([array]) for array in arrays])  # a view would keep every other field in memory
+        size += sum(array.get_total_buffer_size() + _BYTES_PER_CELL * len(array) for array in group[-1])
         if size >= _BYTES_PER_STATEMENT:
             yield group
             group, size = [], 0

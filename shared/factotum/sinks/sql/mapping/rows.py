@@ -46,8 +46,6 @@ class RowBatch:
 
     def only(self, is_kept: Mask) -> "RowBatch":
         """Return a batch of the rows for which `is_kept` is true."""
-        if not is_kept.false_count:
-            return self
         return RowBatch(
             [array.filter(is_kept) for array in self.arrays],
             self.numbers.filter(is_kept),
