@@ -15,6 +15,7 @@ from sqlalchemy.dialects import mssql
 from factotum.core.text import exact
 from factotum.sinks.sql.deletes import claims, missing, removals
 from factotum.sinks.sql.dialects.registry import dialect_named
+from factotum.table.casts import BadValue
 from factotum.table.cells import Cells
 from sandbox.delta import GroupChanges
 from sandbox.tds import COMMIT, LOGIN, PASSWORD, USER, SqlError, SqlServer
@@ -242,7 +243,7 @@ def test_t9_a_value_that_the_server_would_change_is_red(load, server, kind, valu
     ],
 )
 def test_the_limits_of_each_type(column_type, value, said):
-    with pytest.raises(ValueError, match=said):
+    with pytest.raises(BadValue, match=said):
         dialect_named("mssql").cast_for(column_type)(Cells.of([value]))
 
 

@@ -21,13 +21,13 @@ from factotum.core.hashes import short_hash
 from factotum.core.text.paths import names_in
 from factotum.sinks.sql.deletes.delivered import DeliveredIds, IdTable
 from factotum.sinks.sql.dialects.base import ColumnArrays, SqlColumns, SqlCondition, count_rows
-from factotum.sinks.sql.dialects.values import Misfit
 from factotum.sinks.sql.ledger import Ledger, delivered_table, table_exists
 from factotum.sinks.sql.mapping.columns import ColumnMapping
 from factotum.sinks.sql.mapping.rows import RowBatch, cast_for, key_texts, row_batches
 from factotum.sinks.sql.schema.statements import has_rows
 from factotum.sinks.sql.settings import SqlTableSettings
 from factotum.sinks.sql.writes.staging import StagingTable, TemporaryTables
+from factotum.table.casts import BadValue
 from factotum.table.cells import Cells
 from factotum.upgrade import ledgers as released
 
@@ -219,7 +219,7 @@ class MissingClaimedRows:
         while page := list(itertools.islice(rows, _PAGE)):
             try:
                 arrays = self._cast(page)
-            except Misfit:  # a key that its column can no longer hold is in no row
+            except BadValue:  # a key that its column can no longer hold is in no row
                 arrays = self._cast(list(filter(self._fits, page)))
             yield RowBatch.of(arrays, are_removed=is_removed)
 
@@ -230,7 +230,7 @@ class MissingClaimedRows:
     def _fits(self, row: list[str]) -> bool:
         try:
             self._cast([row])
-        except Misfit:
+        except BadValue:
             return False
         return True
 

@@ -13,6 +13,7 @@ from sqlalchemy.exc import DBAPIError
 from factotum.sinks.sql.dialects import values
 from factotum.sinks.sql.dialects.base import Cascade, ColumnArrays, Dialect, SqlColumns, SqlType, cascades_in
 from factotum.sinks.sql.dialects.values import Cast
+from factotum.table.cells import may_contain
 from factotum.table.values.types import TIMES, DataType, Kind
 
 _MOST_PLACES = 6  # of a second
@@ -168,7 +169,7 @@ def _copy(connection: sa.Connection, table: sa.Table, columns: SqlColumns, batch
 
 
 def _has_nul(texts: pa.Array) -> pa.Array:
-    return pc.match_substring(texts, "\0")
+    return pc.match_substring(texts, "\0") if may_contain(texts, "\0") else pa.repeat(False, len(texts))
 
 
 def _refuse_nul(_text: str) -> None:

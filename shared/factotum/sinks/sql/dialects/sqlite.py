@@ -27,6 +27,7 @@ _OTHER_TRIGGER = sa.text(
     "SELECT 1 FROM sqlite_master WHERE type = 'trigger' AND tbl_name = :name COLLATE NOCASE "
     "AND name NOT GLOB 'factotum_identity_*'"
 )
+_STORAGE_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
 _CONFLICT_CLAUSE = re.compile(r"(?i)\bCONFLICT\b")
 
 
@@ -92,11 +93,11 @@ class Sqlite(Dialect):
             return _checked_text(values.to_moment(column_type, default_places=MAX_PLACES))
         cast = super().cast_for(column_type)
         if isinstance(column_type, sa.Numeric):
-            return lambda cells: _mixed(cast(cells).to_pylist(), _integer_or_float, pa.float64())
+            return lambda cells: _mixed(cast(cells).to_pylist(), _integer_or_float)
         if isinstance(column_type, sa.JSON | sa.String | sa.Boolean | sa.Uuid):
             return cast
         convert = _integer_or_text if values.holds_text(column_type) else conversions.blank_as_null(_integer_or_text)
-        return lambda cells: _mixed(cells.values(), convert, pa.string())
+        return lambda cells: _mixed(cells.values(), convert)
 
     def _send_rows(
         self, connection: sa.Connection, table: sa.Table, columns: SqlColumns, batches: list[ColumnArrays]
@@ -132,13 +133,15 @@ def _checked_text(check: Cast) -> Cast:
     return cast
 
 
-def _mixed(given: list[Any], convert: Converter, other_type: pa.DataType) -> pa.Array:
-    """Convert values for a column in which SQLite keeps integers beside values of another type."""
+def _mixed(given: list[Any], convert: Converter) -> pa.Array:
+    """Convert values for a column in which SQLite keeps values of several types side by side."""
     converted = values.convert_each(given, convert)
-    are_integers = [isinstance(value, int) for value in converted]
-    integers = pa.array([int(value) if isinstance(value, int) else None for value in converted], pa.int64())
-    others = pa.array([None if isinstance(value, int) else value for value in converted], other_type)
-    return pa.UnionArray.from_sparse(pa.array(are_integers, pa.bool_()).cast(pa.int8()), [others, integers])
+    codes = {kind: code for code, kind in enumerate(_STORAGE_TYPES)}
+    members = [
+        pa.array([value if type(value) is kind else None for value in converted], arrow_type)
+        for kind, arrow_type in _STORAGE_TYPES.items()
+    ]
+    return pa.UnionArray.from_sparse(pa.array([codes.get(type(value), 0) for value in converted], pa.int8()), members)
 
 
 def _integer_or_float(text: str) -> int | float:

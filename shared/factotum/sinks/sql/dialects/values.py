@@ -13,24 +13,17 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from factotum.core.text import exact
-from factotum.table import vectorized_cast
+from factotum.table import casts
+from factotum.table.casts import BadValue
 from factotum.table.cells import Cells, CellType
 from factotum.table.values import conversions
 from factotum.table.values.conversions import Converter
 from factotum.table.values.types import MAX_PRECISION, DataType, Kind
 
-Cast = Callable[[Cells], pa.Array]  # raises Misfit
+Cast = Callable[[Cells], pa.Array]  # raises BadValue
 _SENT_AS = {Kind.BOOLEAN: pa.bool_(), Kind.INT32: pa.int64(), Kind.INT64: pa.int64(), Kind.DOUBLE: pa.float64()}
 _PLAIN_NUMBER = r"-?(0|[1-9]\d*)(\.\d+)?"
 _PLAIN_GUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-
-
-class Misfit(ValueError):
-    """A value does not fit its column. The message says what is wrong with the value."""
-
-    def __init__(self, index: int, problem: str) -> None:
-        super().__init__(problem)
-        self.index = index
 
 
 def type_name(column_type: Any) -> str:
@@ -56,7 +49,7 @@ def convert_each(values: list[Any], convert: Converter) -> list[Any]:
     try:
         converted.extend(None if value is None else convert(value) for value in values)
     except ValueError as error:
-        raise Misfit(len(converted), str(error)) from None
+        raise BadValue(len(converted), str(error)) from None
     return converted
 
 
@@ -79,16 +72,15 @@ def checked(cast: Cast, check: Converter, is_suspect: Callable[[pa.Array], pa.Ar
 
 def to_type(data_type: DataType) -> Cast:
     """Return the cast to one of the app's own types."""
+    sent_as = _SENT_AS.get(data_type.kind)
 
     def cast(cells: Cells) -> pa.Array:
-        if data_type == DataType(Kind.STRING) or (cells.holds, data_type.kind) in (
-            (CellType.INTEGERS, Kind.INT64),
-            (CellType.BOOLEANS, Kind.BOOLEAN),
-        ):
-            return cells.texts() if data_type.kind is Kind.STRING else cells.array
-        done = vectorized_cast.cast_column(cells, data_type)
-        done = done or Cells.of(convert_each(cells.values(), conversions.converter_to(data_type)))
-        return done.texts().cast(_SENT_AS.get(data_type.kind, pa.string()))
+        if cells.are_all_null:
+            return pa.nulls(len(cells.array), sent_as or pa.string())
+        if sent_as is None:
+            return casts.to_cells(cells, data_type).texts()
+        typed = casts.cast_typed(cells, data_type)
+        return (casts.to_array(cells, data_type) if typed is None else typed).cast(sent_as)
 
     return cast
 
@@ -103,7 +95,7 @@ def to_integer(bits: int) -> Cast:
         try:
             array = as_int32(cells)
             array.cast(pa.uint8() if bits == 8 else pa.int16())
-        except ValueError:  # find the row, and name the column's own range
+        except (BadValue, pa.ArrowInvalid):  # find the row, and name the column's own range
             return pa.array(convert_each(cells.values(), convert), pa.int64())
         return array
 

@@ -12,11 +12,12 @@ import sqlalchemy as sa
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.sinks.sql.dialects.base import ColumnArrays
-from factotum.sinks.sql.dialects.values import Cast, Misfit, kind_of, to_decimal, without_trailing_zeros
+from factotum.sinks.sql.dialects.values import Cast, kind_of, to_decimal, without_trailing_zeros
 from factotum.sinks.sql.mapping.columns import ColumnMapping
 from factotum.sinks.sql.mapping.conditions import ColumnPair, rows_meeting
 from factotum.sinks.sql.schema.reflection import has_default
 from factotum.table.batch import TableBatch
+from factotum.table.casts import BadValue
 from factotum.table.columns import Column
 from factotum.table.field_stats import FieldStats
 from factotum.table.parts import BatchRole
@@ -202,7 +203,7 @@ class _ColumnRule:
             absent = None if absent is None else pc.and_(absent, is_needed)
         try:
             array = self._cast(cells)
-        except Misfit as misfit:
+        except BadValue as misfit:
             raise self._does_not_fit(batch.first_row + misfit.index, str(misfit)) from None
         if not self._may_be_null:
             is_refused = array.is_null() if is_needed is None else pc.and_(array.is_null(), is_needed)

@@ -97,6 +97,8 @@ class SchemaChanges:
         if column.name not in self._own_columns:
             return
         current, _ = self._own_columns[column.name]
+        if source.declared and source.declared.name == current.name:  # saves a pass over the rows for each such column
+            return
         if not (found := data.find_misfit(source, current, _ROOM_FOR_PLACES)):
             return
         wider = source.declared or found.wider

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from factotum.core.codes import Code
-from factotum.core.errors import Failure, as_bad_request
+from factotum.core.errors import Failure, bad_request
 from factotum.core.text import exact
 from factotum.sinks.sql.dialects.base import SqlCondition
 from factotum.sinks.sql.mapping.columns import ColumnMapping
@@ -18,6 +18,7 @@ from factotum.sinks.sql.mapping.conditions import rows_meeting
 from factotum.sinks.sql.mapping.rows import RowBatch, cast_for, kept_rows
 from factotum.sinks.sql.schema.statements import refuse_masked
 from factotum.sinks.sql.writes.staging import StagingTable, TemporaryTables
+from factotum.table.casts import BadValue
 from factotum.table.cells import Cells
 from factotum.table.conditions import Ordering, Term
 
@@ -98,8 +99,10 @@ def _stage_converted(
     temp_tables: TemporaryTables, mapping: ColumnMapping, column: sa.Column[Any], values: Sequence[Any]
 ) -> StagingTable:
     """Stage a condition's values in the same way as rows, so that they take the column's type in the same way."""
-    with as_bad_request(f"In replaceWhere, the value for {column.name}"):
+    try:
         return _stage_values(temp_tables, column, cast_for(mapping, column)(Cells.of(list(values))))
+    except BadValue as error:
+        raise bad_request(f"In replaceWhere, the value for {column.name} {error}.") from None
 
 
 def _stage_values(temp_tables: TemporaryTables, column: sa.Column[Any], values: pa.Array) -> StagingTable:
