@@ -98,6 +98,8 @@ class TableLoad:
         """Insert or merge the new rows. Parent tables go before their children."""
         mapping = self._mapping
         if self._staging:
+            if self.target.delete_missing == "all" and mapping.is_full_read and not mapping.removal_field:
+                self._missing().start_second_read_early()
             if mapping.is_delta:
                 refuse_masked(mapping.keys if len(mapping.keys) > 1 else ())
                 removals.spread_over_groups(self._staging)

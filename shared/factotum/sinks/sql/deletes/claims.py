@@ -237,7 +237,7 @@ class MissingClaimedRows:
     def _paged(self, ids: IdTable) -> Iterator[str]:
         """Yield the ids a page at a time, because SQL Server runs no other statement while a result is open."""
         connection, own_id, last = self._temp_tables.connection, ids.table.c.id, ""
-        while page := list(connection.scalars(ids.ids.where(own_id > last).order_by(own_id).limit(_PAGE))):
+        while page := connection.scalars(ids.ids.where(own_id > last).order_by(own_id).limit(_PAGE)).all():
             yield from page
             last = page[-1]
 

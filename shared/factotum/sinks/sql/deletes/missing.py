@@ -54,6 +54,11 @@ class MissingRows:
     is_spared: SqlCondition  # the read does not list the children of the row's parent
     may_be_skipped: SqlCondition  # the row could be the child of a skipped parent
 
+    @property
+    def _name(self) -> tuple[Any, ...]:
+        """The name under which a run remembers the rows that its first read lacked."""
+        return MissingRows, self.mapping.target.connection, self.mapping.target.table
+
     def _count(self, *conditions: SqlCondition) -> int:
         return count_rows(self.mapping.connection, self.mapping.table, *conditions)
 
@@ -62,6 +67,11 @@ class MissingRows:
         # Let the database compare, since a key may have come again in another spelling, such as 1.0 for 1.
         has_come = sa.exists().where(self.staged.matches).correlate(self.mapping.table) if self.staged else sa.false()
         return ~has_come & self.in_scope & ~self.is_spared
+
+    def start_second_read_early(self) -> None:
+        """Start the run over now if `delete_any` would, so that no rows are written only to be rolled back."""
+        if self.read_result.may_have_skipped and self._name not in self.run.attempt.remembered:
+            self._check(self._is_lacking)
 
     def delete_any(self, rows_before: int) -> int:
         """Delete the rows that the read lacks, whoever delivered them, and return their count."""
@@ -94,17 +104,21 @@ class MissingRows:
 
         Return their count, and a condition for the rows kept because only the second of two reads lacks them.
         """
-        table = self.mapping.table
-        refuse_hidden_rows(self.temp_tables.connection, table)
-        if not has_rows(self.temp_tables.connection, table, is_missing):
+        if (is_in_doubt := self._check(is_missing)) is None:
             return 0, sa.false()
+        count = change_all(self.temp_tables.connection, self.mapping.table.delete().where(is_missing, ~is_in_doubt))
+        refuse_deleting_most(self.run.report, self.mapping, count, rows_before)
+        return count, is_in_doubt
+
+    def _check(self, is_missing: SqlCondition) -> SqlCondition | None:
+        """Raise if missing rows may not be deleted. Return a condition for those in doubt, or None if none is missing."""
+        refuse_hidden_rows(self.temp_tables.connection, self.mapping.table)
+        if not has_rows(self.temp_tables.connection, self.mapping.table, is_missing):
+            return None
         if self.read_result.is_blank and not self.options.may_empty:
             raise would_empty(self.mapping.target.table)
         self._refuse_doubt(is_missing)
-        is_in_doubt = self._missing_from_one_read_only(is_missing)
-        count = change_all(self.temp_tables.connection, table.delete().where(is_missing, ~is_in_doubt))
-        refuse_deleting_most(self.run.report, self.mapping, count, rows_before)
-        return count, is_in_doubt
+        return self._missing_from_one_read_only(is_missing)
 
     def _doubt(self) -> str | None:
         """Return the reason why the read may be incomplete, if there is a reason."""
@@ -135,15 +149,14 @@ class MissingRows:
             return sa.false()
         refuse_masked(self.mapping.keys)
         own_id, connection = id_from(self.staged, self.mapping.keys), self.temp_tables.connection
-        missing = set(connection.scalars(sa.select(own_id).where(is_missing)))
-        name = (MissingRows, self.mapping.target.connection, self.mapping.target.table)
-        if name not in self.run.attempt.remembered:
-            self.run.attempt.remembered[name] = missing
+        missing = set(connection.scalars(sa.select(own_id).where(is_missing)).all())
+        if self._name not in self.run.attempt.remembered:
+            self.run.attempt.remembered[self._name] = missing
             message = "Each new read of the source lacked more rows. Repeat the call."
             raise Restart(Failure(Code.CHECKING_DELETIONS, message), limit=_MOST_SINKS)
         text: sa.Column[Any] = sa.Column("id", sa.Unicode)
         newly_missing = self.temp_tables.table([text])
-        ids = pa.array(missing - self.run.attempt.remembered[name], pa.string())
+        ids = pa.array(missing - self.run.attempt.remembered[self._name], pa.string())
         self.temp_tables.dialect.insert_rows(connection, newly_missing, [text], [[ids]])
         return own_id.is_not(None) & own_id.in_(sa.select(self.temp_tables.dialect.under_any_collation(text)))
 

@@ -22,6 +22,7 @@ from factotum.table.values.types import MAX_PRECISION, DataType, Kind
 
 Cast = Callable[[Cells], pa.Array]  # raises BadValue
 _SENT_AS = {Kind.BOOLEAN: pa.bool_(), Kind.INT32: pa.int64(), Kind.INT64: pa.int64(), Kind.DOUBLE: pa.float64()}
+_ANY_DAY = "2000-01-01T"
 _PLAIN_NUMBER = r"-?(0|[1-9]\d*)(\.\d+)?"
 _PLAIN_GUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
@@ -124,8 +125,15 @@ def to_moment(column_type: Any, default_places: int) -> Cast:
     data_type = DataType(Kind.DATETIMEOFFSET if has_zone else Kind.DATETIME, places=places)
     if not isinstance(column_type, sa.Time):
         return to_type(DataType(Kind.DATE) if isinstance(column_type, sa.Date) else data_type)
-    convert = conversions.converter_to(data_type)
-    return each_to_text(conversions.blank_as_null(lambda value: convert(f"2000-01-01T{value}").partition("T")[2]))
+    to_timestamp = to_type(data_type)
+
+    def to_time(cells: Cells) -> pa.Array:
+        texts = cells.texts()
+        is_given = pc.not_equal(pc.utf8_trim_whitespace(texts), "")
+        on_a_day = pc.if_else(is_given, pc.binary_join_element_wise(_ANY_DAY, texts, ""), None)
+        return pc.utf8_slice_codeunits(to_timestamp(Cells(CellType.TEXT, on_a_day)), len(_ANY_DAY))
+
+    return to_time
 
 
 def to_guid(cells: Cells) -> pa.Array:
