@@ -98,6 +98,8 @@ class TableLoad:
         """Insert or merge the new rows. Parent tables go before their children."""
         mapping = self._mapping
         if self._staging:
+            if self.target.delete_missing == "all" and mapping.is_full_read and not mapping.removal_field:
+                self._missing().start_second_read_early()
             if mapping.is_delta:
                 refuse_masked(mapping.keys if len(mapping.keys) > 1 else ())
                 removals.spread_over_groups(self._staging)
@@ -113,8 +115,8 @@ class TableLoad:
             staging.fill(row_batches(self._mapping))
             staging.insert(staging.select())
             return
-        for row_batch in row_batches(self._mapping):
-            self._temp_tables.dialect.insert_rows(self._connection, self.table, columns, row_batch.rows)
+        batches = (row_batch.arrays for row_batch in row_batches(self._mapping))
+        self._temp_tables.dialect.insert_rows(self._connection, self.table, columns, batches)
 
     def remove(self) -> dict[str, Any]:
         """Delete the rows that the source no longer has, and return the counts for the reply.
