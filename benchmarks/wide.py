@@ -98,7 +98,7 @@ def sources(world: World, count: int) -> Iterator[dict[str, tuple[str, Json]]]:
     sharepoint.add_library(site)
     readings = sharepoint.add_list(site, "Readings")
     for name in rows[0]:
-        readings.add_column(name, **{"number" if name.startswith(("count", "level")) else "text": {}})
+        readings.add_column(name, "", **{"number" if name.startswith(("count", "level")) else "text": {}})
     for row in rows:
         readings.add(**{name: value for name, value in row.items() if value is not None})
     other_routes = list(world.graph.routes)

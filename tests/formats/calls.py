@@ -19,6 +19,7 @@ from factotum.core.text import exact
 from factotum.detect.files.detector import FileDetector
 from factotum.sinks.blob.target import BlobTarget
 from factotum.sources.files.contents import FileRowsReader
+from factotum.table.block import ColumnBlock
 from factotum.table.collect import Collector
 from factotum.table.parts import WHOLE_SOURCE
 from factotum.table.shape import Shape
@@ -108,7 +109,7 @@ def _records(files, options, detector):
     batches, found = _read(settings.new_run(), files, settings, detector)
     # A column keeps the letter case of the first sheet that had it, so sheets that are read one by one may differ in that.
     lists = (
-        rows if isinstance(rows, list) else rows.renamed({name: name.lower() for name in rows.columns}).records()
+        rows.renamed({name: name.lower() for name in rows.columns}) if isinstance(rows, ColumnBlock) else rows
         for rows, _ in batches
     )
     return [row for rows in lists for row in rows], found

@@ -14,7 +14,7 @@ from factotum.contracts.reader import ReadContext, ReadOptions
 from factotum.core.run import Run
 from factotum.formats.readers import parquet as reader
 from factotum.table import collect
-from factotum.table.block import ColumnBlock
+from factotum.table.block import ColumnBlock, from_plain, load_plain, to_plain
 from tests.formats.calls import NoDetector, convert, refusal
 from tests.table_support import parquet
 
@@ -112,19 +112,19 @@ def test_only_the_wanted_columns_are_decoded():
     data = file_of({"a": ["unread"], "s": [{"x": 1, "y": 2}], "s.x": [3]}, compression="none", write_page_checksum=True)
     names, rows = blocks_of(data.replace(b"unread", b"broken"), lambda name: name == "s")
     assert list(names.columns) == ["a", "s", "s.x"]
-    assert rows.records() == [{"s": {"x": 1, "y": 2}}]
+    assert rows.decoded == [{"s": {"x": 1, "y": 2}}]
     assert [block.rows for block in blocks_of(data, lambda _: False)] == [0, 1]
 
 
 def test_a_block_survives_as_bytes_and_gives_rows_by_position():
     _, block = blocks_of(file_of(NATIVE))
     block = ColumnBlock(3, block.columns | {"own": [Decimal(5), 5, None]}, block.types, True, frozenset({"own"}))
-    again = ColumnBlock.from_bytes(block.to_bytes())
-    assert repr(again.records()) == repr(block.records())
+    again = from_plain(*load_plain(pickle.dumps(to_plain(block))))
+    assert repr(again.decoded) == repr(block.decoded)
     assert (again.types, again.has_locale_text, again.only_if_named) == (block.types, True, {"own"})
-    assert again.take([2, 0]).records() == block.records()[::-2]
+    assert again.take([2, 0]).decoded == block.decoded[::-2]
     with pytest.raises(pickle.UnpicklingError):
-        ColumnBlock.from_bytes(pickle.dumps(date(2026, 1, 31)))
+        load_plain(pickle.dumps(date(2026, 1, 31)))
 
 
 @pytest.mark.parametrize("stored", [pa.large_binary(), pa.binary_view(), pa.large_string(), pa.string_view()])

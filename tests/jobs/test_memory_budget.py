@@ -74,7 +74,9 @@ def test_a_job_that_waits_past_its_slice_frees_its_worker(files, other_run, queu
 def test_a_call_that_gives_way_starts_over(files, other_run, monkeypatch):
     other_run.memory = other_run.memory.for_next_attempt()
     other_run.memory.keep(Use("A list", "Wait"), 1330 * MB)
-    request = files.request({"a.csv": "a,b\n" + f"1,{'x' * 1000}\n" * 20_000, "b.xlsx": tall_book(80_000)}, "out.jsonl", {})
+    request = files.request(
+        {"a.csv": "a,b\n" + f"1,{'x' * 1000}\n" * 20_000, "b.xlsx": tall_book(80_000)}, "out.jsonl", {}
+    )
     replies = []
     (call := threading.Thread(target=lambda: replies.append(files.app.ok("ExportFiles", request)))).start()
     eventually(someone_waits)

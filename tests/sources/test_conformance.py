@@ -203,8 +203,7 @@ def served(request, world):
 
 
 def ids_in(batches):
-    lists = (one.records if isinstance(one.records, list) else one.records.records() for one in batches)
-    return [record.get("id") or record["Title"] for records in lists for record in records]
+    return [record.get("id") or record["Title"] for batch in batches for record in batch.records]
 
 
 def stored(value):

@@ -7,13 +7,12 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from factotum.clients.api import Call
 from factotum.core.records import PackedRecords, as_bytes, values_at
 from factotum.core.text.paths import MISSING, JsonLocation, parse_path, path_text, replaced_at
 from factotum.core.text.words import normalized
-from factotum.table.spool import Spool
 
 
 @dataclass(frozen=True)
@@ -136,6 +135,10 @@ class PagingHints:
         return any(said) or bool(self.maybe_tokens)
 
 
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
 @dataclass
 class Page:
     """One response, with the list that it holds and its hints about the other pages."""
@@ -152,7 +155,7 @@ class Page:
     holds_rows: bool = True  # false if rows are still to be picked out of the entries
     is_one_record: bool = False
     follows_a_lost_answer: bool = False  # an earlier try may have been served
-    spool: Spool | None = None  # holds a large page until its entries have been read
+    spool: Closable | None = None  # holds a large page until its entries have been read
     spool_digest: bytes = b""
     spool_start: bytes = b""  # a digest of a large page's first bytes
     last_entry: Any = None  # this and last_row are known once the entries have been read

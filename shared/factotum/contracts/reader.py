@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import IO, TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple, Protocol
+from typing import IO, Annotated, Any, ClassVar, NamedTuple, Protocol
 
 from pydantic import AfterValidator, Field
 
@@ -13,9 +13,6 @@ from factotum.core.errors import Failure
 from factotum.core.request.fields import Flag, WholeNumber
 from factotum.core.request.model import Model, rule
 from factotum.core.run import Run
-
-if TYPE_CHECKING:
-    from factotum.table.block import ColumnBlock
 
 MAX_RECORD_BYTES = 16 * 1024 * 1024
 # A tab typed into an ADF parameter arrives as a backslash and a t.
@@ -168,7 +165,7 @@ class Document(NamedTuple):
 class FileChunk:
     """A part of a file's contents that is small enough to hold in memory."""
 
-    content: "ColumnBlock | list[Any] | Document"
+    content: Sequence[Any] | Document  # a table's rows are a `ColumnBlock`
     found: dict[str, Any] = field(default_factory=dict)  # the format, and the settings that repeat this read
     where: tuple[str, ...] = ()  # for messages: the member of an archive, and the sheet
     sheet: str | None = None

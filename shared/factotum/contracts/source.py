@@ -1,15 +1,12 @@
 """Defines what a source of records must do, and what it tells a flow."""
 
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from factotum.core.text.exact import Json
 from factotum.core.text.paths import FieldPath
 from factotum.table.parts import WHOLE_SOURCE, ColumnSource, SourcePart
-
-if TYPE_CHECKING:
-    from factotum.table.block import ColumnBlock
 
 T = TypeVar("T")
 Watermark = Json
@@ -18,7 +15,7 @@ Watermark = Json
 class SourceBatch(NamedTuple):
     """Some records, and the part of the source that they came from."""
 
-    records: "list[Any] | ColumnBlock"
+    records: Sequence[Any]  # plain values, or `PackedRecords`
     part: SourcePart = WHOLE_SOURCE
 
 

@@ -2,7 +2,7 @@
 
 import abc
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
 import msgspec
@@ -19,6 +19,11 @@ class PackedRecords(Sequence[Any], abc.ABC):
     @abc.abstractmethod
     def take(self, indexes: Iterable[int]) -> Self:
         """Return some of the records, still packed."""
+
+    @property
+    @abc.abstractmethod
+    def size(self) -> int:
+        """About how many bytes the records take while they are packed."""
 
     @abc.abstractmethod
     def _decode(self) -> list[Any]: ...
@@ -42,6 +47,24 @@ class PackedRecords(Sequence[Any], abc.ABC):
         return values_at(self.decoded, keys)
 
 
+class ColumnRecords(PackedRecords):
+    """Records that are stored by column. Only `table.block` makes them, and this class spares its users Arrow's import."""
+
+    @abc.abstractmethod
+    def raw_records(self) -> list[Any]:
+        """Return the records for a sink that names no columns."""
+
+    @abc.abstractmethod
+    def with_constants(self, fields: dict[str, Any]) -> Self:
+        """Put fields that have the same value in every record before the other fields."""
+
+    @abc.abstractmethod
+    def rewritten(
+        self, is_in: Callable[[bytes], bool], rewrite: Callable[[str, list[Any]], tuple[str, list[Any]]]
+    ) -> Self:
+        """Rewrite the name and the values of each column in whose text something is found."""
+
+
 class JsonRecords(PackedRecords):
     """Records, each as its own bytes of valid JSON."""
 
@@ -58,6 +81,10 @@ class JsonRecords(PackedRecords):
         chosen = list(indexes)
         decoded = [self.decoded[index] for index in chosen] if "decoded" in vars(self) else None
         return type(self)([self.texts[index] for index in chosen], decoded)
+
+    @functools.cached_property
+    def size(self) -> int:
+        return sum(map(len, self.texts))
 
     @functools.cached_property
     def array(self) -> bytes:
@@ -107,11 +134,41 @@ def take(records: Sequence[Any], indexes: Iterable[int]) -> Sequence[Any]:
     return records.take(indexes) if isinstance(records, PackedRecords) else [records[index] for index in indexes]
 
 
+def has_rows_or_columns(records: Sequence[Any]) -> bool:
+    """Say whether a batch tells anything. A table with no rows still has columns."""
+    return bool(records) or isinstance(records, ColumnRecords)
+
+
 def as_list(records: Sequence[Any]) -> list[Any]:
     """Return records as plain values, without copying a list."""
     return records if isinstance(records, list) else list(records)
 
 
+def as_json_values(records: Sequence[Any]) -> list[Any]:
+    """Return records as they would be after a trip through JSON. Saved digests are made from this form."""
+    return list(exact.decode(exact.encode(list(records)))) if isinstance(records, ColumnRecords) else as_list(records)
+
+
 def as_bytes(records: Sequence[Any]) -> bytes:
-    """Return bytes that hold every text of some records, for a digest or a search."""
+    """Return the records as JSON, for a digest or a search."""
     return records.array if isinstance(records, JsonRecords) else exact.lines_to_compare(as_list(records))
+
+
+def estimate_size(records: Sequence[Any]) -> int:
+    """Estimate the bytes of some records. Plain values are taken to be like the last one."""
+    return (
+        records.size if isinstance(records, PackedRecords) else len(records) and len(records) * len(repr(records[-1]))
+    )
+
+
+def with_leading_fields(
+    records: Sequence[Any], fields: dict[str, Any], check_own: Callable[[str, Any], None]
+) -> Sequence[Any]:
+    """Put the same fields first in every record. `check_own` is given any value that a record has under such a name."""
+    if not isinstance(records, ColumnRecords):
+        records = [record if isinstance(record, dict) else {"value": record} for record in records]
+    for name in sorted(fields):
+        for own in values_at(records, (name,)):
+            if own is not MISSING:
+                check_own(name, own)
+    return records.with_constants(fields) if isinstance(records, ColumnRecords) else [fields | row for row in records]

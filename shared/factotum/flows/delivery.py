@@ -22,6 +22,7 @@ from factotum.contracts.sink import (
 )
 from factotum.contracts.source import FilesLoaded, SourceInfo
 from factotum.core.errors import bad_request
+from factotum.core.records import ColumnRecords, as_list
 from factotum.core.run import Run
 from factotum.core.text.exact import Json
 from factotum.table.masked import MaskedFields
@@ -30,7 +31,6 @@ from factotum.table.shape import Shape, SinkShape
 from factotum.table.table import Table
 
 if TYPE_CHECKING:
-    from factotum.table.block import ColumnBlock
     from factotum.table.collect import Collector
 
 # A memo is stored in the same commit as the rows. If the run then dies, the next run learns from it what was delivered.
@@ -64,7 +64,7 @@ class TableSet:
         """Keep each nested object with one of these names as one column, instead of flattening it."""
         self._collectors[shape.unroll_by].keep_whole(names)
 
-    def add(self, records: "list[Any] | ColumnBlock", part: SourcePart) -> None:
+    def add(self, records: Sequence[Any], part: SourcePart) -> None:
         for collector in self._collectors.values():
             collector.add(records, part)
 
@@ -166,18 +166,15 @@ class Delivery:
             if opened.shape and isinstance(opened.sink, TakesObjects):
                 tables.keep_whole(opened.shape, opened.sink.column_names())
 
-    def add(self, records: "list[Any] | ColumnBlock", part: SourcePart = WHOLE_SOURCE) -> None:
+    def add(self, records: Sequence[Any], part: SourcePart = WHOLE_SOURCE) -> None:
         """Add a batch of records for every sink, with any secrets masked."""
-        if isinstance(records, list):
-            records = self._masked.shown(records)
-            self._is_blank = self._is_blank and all(record in (None, {}, []) for record in records)
-        elif records:
-            self._is_blank = False
+        records = self._masked.shown(records)
+        self._is_blank = self._is_blank and all(records[at] in (None, {}, []) for at in range(len(records)))
         if self._streaming_sinks(Form.RECORDS) and part.role is BatchRole.ROWS:
-            self.stream(Form.RECORDS, records if isinstance(records, list) else records.raw_records())
+            self.stream(Form.RECORDS, records.raw_records() if isinstance(records, ColumnRecords) else as_list(records))
         self.add_to_tables(records, part)
 
-    def add_to_tables(self, records: "list[Any] | ColumnBlock", part: SourcePart) -> None:
+    def add_to_tables(self, records: Sequence[Any], part: SourcePart) -> None:
         """Add a batch of masked records for the sinks that take a table."""
         is_for_all = part.role is BatchRole.ROWS
         receivers = {opened: tables for opened, tables in self._tables.items() if is_for_all or opened.traits.merges}
@@ -187,14 +184,14 @@ class Delivery:
             if opened.shape and isinstance(opened.sink, LimitsRows):
                 opened.sink.check_rows(tables.count_rows(opened.shape))
 
-    def add_parents(self, records: "list[Any] | ColumnBlock", part: SourcePart) -> None:
+    def add_parents(self, records: Sequence[Any], part: SourcePart) -> None:
         """Keep the parents that gave no rows, because an upsert may have to delete or keep their earlier children."""
         if not any(opened.traits.merges for opened in self._opened):
             return
         if part.role not in self._parents:
             collector = _open_collector(self._run, typed=True)
             self._parents[part.role] = self._closing.enter_context(contextlib.closing(collector))
-        self._parents[part.role].add(self._masked.shown(records) if isinstance(records, list) else records, part)
+        self._parents[part.role].add(self._masked.shown(records), part)
 
     def stream(self, form: Form, values: list[Any]) -> None:
         """Pass values, such as paths or bytes, straight to the sinks that take that form."""

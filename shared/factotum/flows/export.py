@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
 
 from factotum.contracts.format import Form
 from factotum.contracts.sink import (
@@ -20,7 +19,7 @@ from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.core.memory import MB
 from factotum.core.parallel import produce_ahead
-from factotum.core.records import JsonRecords
+from factotum.core.records import JsonRecords, estimate_size, has_rows_or_columns
 from factotum.core.run import Run
 from factotum.core.text import exact
 from factotum.core.text.exact import Json
@@ -30,9 +29,6 @@ from factotum.flows.loads.running import start_full_read
 from factotum.table.masked import without_secrets
 from factotum.table.parts import PARENTS
 from factotum.table.shape import Shape
-
-if TYPE_CHECKING:
-    from factotum.table.block import ColumnBlock
 
 _SHORT_READ_BYTES = 4 * MB  # a shorter read fits in the memory that every run has
 _BYTES_PER_FURTHER_SINK = 50 * MB
@@ -119,12 +115,12 @@ def read_and_stage(run: Run, options: ExportOptions, source: Source, delivery: D
     with contextlib.closing(produce_ahead(run.deadline, source.read())) as batches:
         for records, part in batches:
             if isinstance(records, JsonRecords):  # they are not parsed yet, and one of them may be very long
-                run.memory.keep_for_json(_estimate_bytes(records))
-            if size < _SHORT_READ_BYTES and (size := size + _estimate_bytes(records)) >= _SHORT_READ_BYTES:
+                run.memory.keep_for_json(records.size)
+            if size < _SHORT_READ_BYTES and (size := size + estimate_size(records)) >= _SHORT_READ_BYTES:
                 run.memory.keep_for_streaming(_BYTES_PER_FURTHER_SINK * max(0, len(options.targets) - 1))
             if part.role in PARENTS:
                 delivery.add_parents(records, part)
-            elif records != []:  # a block with no rows still has columns
+            elif has_rows_or_columns(records):
                 rows += len(records)
                 run.report.progress.rows_read.add(len(records))
                 delivery.add(records, part)
@@ -136,17 +132,6 @@ def read_and_stage(run: Run, options: ExportOptions, source: Source, delivery: D
     outcome = source.outcome()
     delivery.stage(is_full_read=outcome.is_full_read, files=outcome.files)
     return StagedRead(run, rows, outcome)
-
-
-def _estimate_bytes(records: "Sequence[Any] | ColumnBlock") -> int:
-    """Estimate a batch's size. Values that are not in Arrow are taken to be like the last one."""
-    if isinstance(records, JsonRecords):
-        return sum(map(len, records.texts))
-    if isinstance(records, Sequence):
-        return len(records) and len(records) * len(repr(records[-1]))
-    return sum(
-        _estimate_bytes(values) if isinstance(values, list) else values.nbytes for values in records.columns.values()
-    )
 
 
 def dry_run(run: Run, options: ExportOptions, source: Source, write_options: WriteOptions) -> Json:

@@ -10,6 +10,7 @@ import orjson
 from factotum.contracts.sink import Target
 from factotum.contracts.source import Source
 from factotum.core import settings
+from factotum.core.records import has_rows_or_columns
 from factotum.core.run import Run
 from factotum.core.secrets import RunSecrets
 from factotum.core.text import exact
@@ -41,10 +42,11 @@ def preview_sample(
     tables = TableSet(run, [shared_shape, *own_shapes.values()], source.info, typed=True)
     with contextlib.closing(tables), contextlib.closing(source.read()) as batches:
         # More than one page, so that the paging is tested too.
-        with_rows = (batch for batch in batches if batch.records != [] and batch.part.role is BatchRole.ROWS)
+        with_rows = (
+            batch for batch in batches if has_rows_or_columns(batch.records) and batch.part.role is BatchRole.ROWS
+        )
         for records, part in itertools.islice(with_rows, _SAMPLE_BATCHES):
-            shown = records[:_SAMPLE_RECORDS]
-            shown = masked.shown(shown) if isinstance(shown, list) else shown
+            shown = masked.shown(records[:_SAMPLE_RECORDS])
             records_read += len(shown)
             tables.add(shown, part)
             delivery.add_to_tables(shown, part)

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar, Self
 
@@ -26,6 +26,7 @@ from factotum.core.text.times import now
 from factotum.flows.loads.load import SourceIdentity, hash_part
 from factotum.operations.export_request import ExportRequest
 from factotum.operations.load_identity import source_fields
+from factotum.operations.wanted_columns import wanted_columns
 from factotum.sources.rest.delta.changes import REMOVED
 from factotum.sources.rest.delta.odata import RECORDS_PATH
 from factotum.sources.rest.many_reads import key_of
@@ -130,6 +131,10 @@ class ExportApiRequest(RestQuery, ExportRequest):
     def with_change_columns(self) -> Self:
         """Add a delta's keys and its removal flag to each list of `columns`, since a change means nothing without them."""
         return self.with_required_columns([(name,) for name in (*self.given_key(), REMOVED)]) if self.is_delta else self
+
+    def _wanted_columns(self) -> Callable[[str], bool]:
+        compares_rows = self.for_each or self.incremental or self.windows
+        return super()._wanted_columns() if compares_rows else wanted_columns(self, self.values)
 
     def literal_credentials(self) -> dict[str, str]:
         # A list of codes or keys more likely names countries or projects.

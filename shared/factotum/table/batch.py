@@ -13,14 +13,13 @@ from factotum.core.codes import Code
 from factotum.core.errors import Failure, Restart
 from factotum.core.text.paths import FieldPath
 from factotum.table import casts
-from factotum.table.cells import Cells, CellType
+from factotum.table.cells import ABSENT, Cells, CellType
 from factotum.table.columns import Column
 from factotum.table.native import arrow_type
 from factotum.table.parts import FILE_PATH, SHEET_NAME, SourcePart
 from factotum.table.pivot import PivotedBatch, PivotedField
 from factotum.table.values.types import DataType, Kind
 
-ABSENT: Any = object()  # a field that the record does not mention
 _DATE_LENGTH = len("2026-01-31")
 
 

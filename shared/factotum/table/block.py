@@ -3,13 +3,17 @@
 import io
 import pickle
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from decimal import Decimal
 from typing import Any, Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from factotum.core.records import ColumnRecords, estimate_size, values_at
+from factotum.core.text import exact
+from factotum.core.text.paths import MISSING, JsonLocation
 from factotum.table import native
 from factotum.table.cells import Cells, CellType, to_ipc
 from factotum.table.field_stats import FieldStats
@@ -17,7 +21,7 @@ from factotum.table.values.types import TIMES, DataType, Kind
 
 
 @dataclass(frozen=True)
-class ColumnBlock:
+class ColumnBlock(ColumnRecords):
     """Some rows, stored by column. A block with no rows still says which columns there are."""
 
     rows: int
@@ -29,18 +33,42 @@ class ColumnBlock:
     def __len__(self) -> int:
         return self.rows
 
-    def __getitem__(self, part: slice) -> Self:
-        columns = {name: values[part] for name, values in self.columns.items()}
-        return replace(self, rows=len(range(self.rows)[part]), columns=columns)
+    @property
+    def size(self) -> int:
+        return sum(estimate_size(some) if isinstance(some, list) else some.nbytes for some in self.columns.values())
 
-    def take(self, indexes: Sequence[int]) -> Self:
+    def take(self, indexes: Iterable[int]) -> Self:
         """Return the rows at these positions, in this order."""
-        positions = pa.array(indexes, pa.int64())
+        if isinstance(indexes, range) and indexes.step == 1:
+            columns = {name: values[indexes.start : indexes.stop] for name, values in self.columns.items()}
+            return replace(self, rows=len(indexes), columns=columns)
+        positions = pa.array(chosen := list(indexes), pa.int64())
         columns = {
-            name: [values[index] for index in indexes] if isinstance(values, list) else values.take(positions)
+            name: [values[index] for index in chosen] if isinstance(values, list) else values.take(positions)
             for name, values in self.columns.items()
         }
-        return replace(self, rows=len(indexes), columns=columns)
+        return replace(self, rows=len(chosen), columns=columns)
+
+    def values_at(self, keys: JsonLocation) -> list[Any]:
+        if keys[0] not in self.columns:
+            return [MISSING] * self.rows
+        values = native.to_list(self.columns[str(keys[0])])
+        return values_at(values, keys[1:]) if keys[1:] else values
+
+    def with_constants(self, fields: dict[str, Any]) -> Self:
+        return replace(self, columns={name: [value] * self.rows for name, value in fields.items()} | self.columns)
+
+    def rewritten(
+        self, is_in: Callable[[bytes], bool], rewrite: Callable[[str, list[Any]], tuple[str, list[Any]]]
+    ) -> Self:
+        columns = dict(
+            rewrite(name, native.to_list(values))
+            if is_in(name.encode() + b"\n" + _as_lines(values))
+            else (name, values)
+            for name, values in self.columns.items()
+        )
+        types = {name: kept for name, kept in self.types.items() if columns.get(name) is self.columns[name]}
+        return replace(self, columns=columns, types=types)
 
     def renamed(self, names: dict[str, str]) -> Self:
         """Return the block with each column renamed. `names` must have every column."""
@@ -51,41 +79,49 @@ class ColumnBlock:
         values = self.columns[name]
         return bool((values.count(None) if isinstance(values, list) else values.null_count) < self.rows)
 
-    def records(self) -> list[dict[str, Any]]:
-        """Return the rows as records of JSON's values."""
+    def _decode(self) -> list[Any]:
         lists = map(native.to_list, self.columns.values())
         return [dict(zip(self.columns, row, strict=True)) for row in zip(*lists, strict=True)]
 
     def raw_records(self) -> list[dict[str, Any]]:
         """Return the rows as records for a sink that names no columns, and so without the `only_if_named` columns."""
         shown = {name: values for name, values in self.columns.items() if name not in self.only_if_named}
-        return replace(self, columns=shown).records()
+        return replace(self, columns=shown).decoded
 
-    def to_bytes(self) -> bytes:
-        """Serialize the block. JSON would not tell the decimal 5 from the integer 5, which decides a column's type."""
-        return pickle.dumps(self.to_plain())
 
-    @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
-        """Rebuild the block that `to_bytes` serialized. No input can make this run code."""
-        return cls.from_plain(*load_plain(data))
+def to_plain(records: Sequence[Any]) -> tuple[Any, Any]:
+    """Return a block or some records as values to pickle, which `load_plain` can unpickle.
 
-    def to_plain(self) -> tuple[Any, dict[str, Any]]:
-        """Return the block's description and its columns, as values that `load_plain` can unpickle."""
-        arrays = {name: bytes(to_ipc([value])) for name, value in self.columns.items() if not isinstance(value, list)}
-        types = {name: asdict(value) | {"kind": value.kind.name} for name, value in self.types.items()}
-        return (self.rows, types, self.has_locale_text, *sorted(self.only_if_named)), self.columns | arrays
+    JSON would not tell the decimal 5 from the integer 5, which decides a column's type.
+    """
+    if not isinstance(records, ColumnBlock):
+        return None, list(records)
+    arrays = {name: bytes(to_ipc([value])) for name, value in records.columns.items() if not isinstance(value, list)}
+    types = {name: asdict(value) | {"kind": value.kind.name} for name, value in records.types.items()}
+    return (records.rows, types, records.has_locale_text, *sorted(records.only_if_named)), records.columns | arrays
 
-    @classmethod
-    def from_plain(cls, description: Any, values: dict[str, Any]) -> Self:
-        """Rebuild a block from what `to_plain` returned."""
-        rows, types, has_locale_text, *only_if_named = description
-        columns = {
-            name: value if isinstance(value, list) else pa.ipc.open_stream(value).read_next_batch().column(0)
-            for name, value in values.items()
-        }
-        source_types = {name: DataType(**value | {"kind": Kind[value["kind"]]}) for name, value in types.items()}
-        return cls(rows, columns, source_types, has_locale_text, frozenset(only_if_named))
+
+def from_plain(description: Any, values: Any) -> Sequence[Any]:
+    """Rebuild the block or the records for which `to_plain` returned these values."""
+    if description is None:
+        return list(values)
+    rows, types, has_locale_text, *only_if_named = description
+    columns = {
+        name: value if isinstance(value, list) else pa.ipc.open_stream(value).read_next_batch().column(0)
+        for name, value in values.items()
+    }
+    source_types = {name: DataType(**value | {"kind": Kind[value["kind"]]}) for name, value in types.items()}
+    return ColumnBlock(rows, columns, source_types, has_locale_text, frozenset(only_if_named))
+
+
+def _as_lines(values: "pa.Array | list[Any]") -> bytes:
+    """Return a column's text, with a line for each value. Booleans and times have no text of the source's own."""
+    if isinstance(values, list):
+        return exact.lines_to_compare(values)
+    if pa.types.is_boolean(values.type) or pa.types.is_temporal(values.type):
+        return b""
+    texts = Cells.of_array(values).plain().texts().drop_null()
+    return bytes(pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), "\n")[0].as_buffer())
 
 
 class _PlainUnpickler(pickle.Unpickler):
@@ -126,9 +162,10 @@ class SourceTypes:
             elif block.has_values(name):
                 self._stored[name].add(None)
 
-    def note_records(self, records: list[dict[str, object]]) -> None:
+    def note_records(self, records: Sequence[Any]) -> None:
         """Note the fields that have values in some records, since records have no types."""
-        self.note_untyped({name for record in records for name, value in record.items() if value is not None})
+        objects = (record for record in records if isinstance(record, dict))
+        self.note_untyped({name for record in objects for name, value in record.items() if value is not None})
 
     def note_untyped(self, names: Iterable[str]) -> None:
         """Note some fields that have had values with no type."""

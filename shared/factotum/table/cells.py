@@ -7,11 +7,14 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Self
 
+import msgspec
 import pyarrow as pa
 
 from factotum.core.text import exact
 from factotum.table import native
 from factotum.table.field_stats import NULL
+
+ABSENT: Any = msgspec.UNSET  # stands for a field that a record does not mention
 
 
 class CellType(enum.IntEnum):

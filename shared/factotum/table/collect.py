@@ -6,6 +6,9 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, cast
 
+import msgspec
+
+from factotum.core.records import JsonRecords, as_list
 from factotum.core.run import Run
 from factotum.core.text import exact
 from factotum.core.text.paths import FieldPath, names_in
@@ -23,6 +26,8 @@ from factotum.table.table import Table
 
 _FEW_ROWS = 500  # fewer rows than this wait for more, since each batch has a cost for each column
 _MAX_PENDING_BYTES = 6 * 1024 * 1024
+_JSON_BATCH_BYTES = 1024 * 1024
+_LEARNING_ROWS = 200  # the first records, which show the fields
 _CELL_BYTES = 16
 _KEPT_BYTES = 48 * 1024 * 1024  # the first batches stay in memory as they are, and only the rest are spooled
 BATCH_ROWS = 2000
@@ -114,6 +119,7 @@ class Collector:
         self._kept: list[PivotedBatch] = []
         self._stored_bytes = 0
         self._pending: list[Record] = []
+        self._pending_json: list[msgspec.Raw] = []  # only one of the two has rows
         self._pending_bytes = 0
         self._source_types, self._has_blocks = SourceTypes(), False
         self._only_if_named: frozenset[str] = frozenset()
@@ -124,7 +130,7 @@ class Collector:
         for name in names:
             self._whole_names.update(map(_comparable, (name, "_".join(names_in(name)))))
 
-    def add(self, records: list[Any] | ColumnBlock, part: SourcePart = WHOLE_SOURCE) -> None:
+    def add(self, records: Sequence[Any], part: SourcePart = WHOLE_SOURCE) -> None:
         """Add some records, or a block, from one part of the source."""
         if part != self._parts[-1][1]:
             self._flush()
@@ -133,8 +139,11 @@ class Collector:
             self._add_block(records)
             return
         if self._has_blocks:  # one source may have several formats
-            self._source_types.note_records([record for record in records if isinstance(record, dict)])
-        self._add_records(records)
+            self._source_types.note_records(records)
+        if isinstance(records, JsonRecords) and not (self._unroll_by or self._version_of):
+            self._add_json(records)
+        else:
+            self._add_records(as_list(records))
 
     def _add_block(self, block: ColumnBlock) -> None:
         """Spool a block as it is, unless its rows must be unrolled."""
@@ -147,7 +156,7 @@ class Collector:
         self._source_types.note_block(block, keeps_arrays=not self._unroll_by)
         self._only_if_named = block.only_if_named
         if self._unroll_by and block.rows:
-            self._add_records(block.records())
+            self._add_records(block.decoded)
             return
         self._flush()
         pivoted = self._pivot.pivot_block(block)
@@ -155,8 +164,20 @@ class Collector:
             self.rows += block.rows
             self._store(pivoted)
 
+    def _add_json(self, records: JsonRecords) -> None:
+        """Keep records as the JSON that arrived, and spool them once there are enough."""
+        if self._pending:
+            self._flush()
+        self.rows += len(records)
+        self._pending_json += records.texts
+        self._pending_bytes += records.size
+        if self._pending_bytes >= _JSON_BATCH_BYTES:
+            self._flush()
+
     def _add_records(self, records: list[Any]) -> None:
         """Unroll records into rows, and spool the rows once there are enough."""
+        if self._pending_json:
+            self._flush()
         for rows in self._unroller.rows(records):
             self.rows += len(rows)
             self._pending += rows
@@ -167,8 +188,30 @@ class Collector:
 
     def _flush(self) -> None:
         """Pivot and spool the pending rows."""
-        pending, self._pending, self._pending_bytes = self._pending, [], 0
-        for rows, pivoted in self._pivot.batches(pending) if pending else ():
+        rows, texts = self._pending, self._pending_json
+        self._pending, self._pending_json, self._pending_bytes = [], [], 0
+        if rows:
+            self._store_rows(rows)
+        if texts:
+            self._store_json(JsonRecords(texts))
+
+    def _store_json(self, records: JsonRecords) -> None:
+        """Decode records straight into the known fields. Records that do not fit widen the fields, as plain values."""
+        self._run.deadline.check()
+        if len(records) > _LEARNING_ROWS and not self._pivot.root.members:
+            self._store_json_as_rows(records[:_LEARNING_ROWS])
+            records = records[_LEARNING_ROWS:]
+        if pivoted := self._pivot.pivot_json(records):
+            self._store(pivoted)
+        else:
+            self._store_json_as_rows(records)
+
+    def _store_json_as_rows(self, records: JsonRecords) -> None:
+        for rows in self._unroller.rows(records.decoded):
+            self._store_rows(rows)
+
+    def _store_rows(self, pending: list[Record]) -> None:
+        for rows, pivoted in self._pivot.batches(pending):
             self._run.deadline.check()
             if self._version_of:
                 pivoted.versions = Cells.of(list(map(self._version_of, rows)))

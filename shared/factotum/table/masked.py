@@ -10,9 +10,9 @@ from typing import Any
 
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
+from factotum.core.records import ColumnRecords, as_bytes
 from factotum.core.run import Run
 from factotum.core.secrets import RunSecrets
-from factotum.core.text import exact
 from factotum.core.text.paths import FieldPath
 from factotum.table.columns import Column, join_names
 
@@ -29,9 +29,14 @@ class MaskedFields:
         self._secrets, self._masks = secrets, secrets.masks
         self._altered: dict[FieldPath, dict[str, None]] = {}  # the masks in each field
 
-    def shown(self, records: list[Any]) -> list[Any]:
+    def shown(self, records: Sequence[Any]) -> Sequence[Any]:
         """Return records with *** in place of each secret."""
-        if not self._masks.were_made or self._masks.word.encode() not in exact.lines_to_compare(records):
+        if not self._masks.were_made:
+            return records
+        word = self._masks.word.encode()
+        if isinstance(records, ColumnRecords):
+            return records.rewritten(lambda text: word in text, functools.partial(self._show_member, keys=()))
+        if word not in as_bytes(records):
             return records
         return [self._show_value(record, () if isinstance(record, dict) else ("value",)) for record in records]
 

@@ -12,19 +12,16 @@ import pyarrow.compute as pc
 
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
+from factotum.core.records import JsonRecords
 from factotum.core.text.paths import FieldPath
-from factotum.table import native
+from factotum.table import casts, native, structs
 from factotum.table.block import ColumnBlock
-from factotum.table.cells import BatchTooLarge, ByteBudget, Cells, CellType, to_ipc
+from factotum.table.cells import ABSENT, BatchTooLarge, ByteBudget, Cells, CellType, to_ipc
 from factotum.table.field_stats import NULL, FieldStats
 
 BATCH_BYTES = 8 * 1024 * 1024
 MAX_FIELDS = 20_000
 Record = dict[str, Any]
-
-
-class _Absent:
-    """A marker for a field that a record does not mention."""
 
 
 class _NullObject(dict[str, Any]):
@@ -34,8 +31,9 @@ class _NullObject(dict[str, Any]):
         return None
 
 
-_ABSENT, _NULL_OBJECT = _Absent(), _NullObject()
+_NULL_OBJECT, _Absent = _NullObject(), type(ABSENT)
 _NO_MEMBERS: Record = {}
+_LEAST_MEMBER_BYTES = 4  # JSON with fewer bytes for each known field leaves most fields out
 _MIN_ARRAY_BYTES = 500  # the memory that even a short array takes
 
 
@@ -86,6 +84,35 @@ class Pivot:
         half = len(rows) // 2
         yield from self.batches(rows[:half])
         yield from self.batches(rows[half:])
+
+    def pivot_json(self, records: JsonRecords) -> PivotedBatch | None:
+        """Decode records straight into the fields so far. Return None if the records do not fit those fields."""
+        are_sparse = self._fields * len(records) * _LEAST_MEMBER_BYTES > len(records.array)
+        if are_sparse or not (objects := structs.decode(records, structs.members_of(self.root, self._keeps_whole))):
+            return None
+        pivoted = PivotedBatch(len(records))
+        self._add_structs(pivoted, (), self.root, objects)
+        return pivoted
+
+    def _add_structs(
+        self, pivoted: PivotedBatch, keys: FieldPath, parent: FieldStats, objects: structs.Objects
+    ) -> None:
+        for name, column in objects.columns(depth=len(keys) + 1):
+            path, member = (*keys, name), parent.members[name]
+            if isinstance(column, structs.Objects):
+                is_object, absent = column.masks()
+                member.types |= {NULL} if is_object.false_count else set()
+                pivoted.nodes[path] = PivotedField(Cells.nulls(pivoted.rows, absent), is_object)
+                self._add_structs(pivoted, path, member, column)
+            elif isinstance(column, Cells):
+                member.types |= {NULL} if column.array.null_count else set()
+                if self._measures:
+                    member.measure(*casts.widest_numbers(column))
+                pivoted.nodes[path] = PivotedField(column)
+            elif isinstance(column, list):
+                self._add_field(pivoted, path, member, column, ByteBudget())
+            else:
+                self._add_array(pivoted, path, member, column)
 
     def pivot_block(self, block: ColumnBlock) -> PivotedBatch:
         """Turn a block into a batch, without copying the block's arrays."""
@@ -143,8 +170,8 @@ class Pivot:
         # A column at a time, so that most of the work on each value happens in C.
         values, types, absent = found, set(map(type, found)), None
         if _Absent in types:
-            absent = pa.array([value is _ABSENT for value in found], pa.bool_())
-            values, types = [None if value is _ABSENT else value for value in found], (types - {_Absent}) | {NULL}
+            absent = pa.array([value is ABSENT for value in found], pa.bool_())
+            values, types = [None if value is ABSENT else value for value in found], (types - {_Absent}) | {NULL}
         member.types |= types
         if self._measures:
             member.measure(values, types)
@@ -182,14 +209,14 @@ def _transpose(objects: list[Record]) -> tuple[list[str], Iterator[list[Any]]]:
     if all(map(first_names.__eq__, map(list, objects))):  # the usual case, which needs no lookups
         return first_names, map(list, zip(*map(dict.values, objects), strict=True))
     names = list(dict.fromkeys(chain.from_iterable(objects)))
-    return names, ([item.get(name, _ABSENT) for item in objects] for name in names)
+    return names, ([item.get(name, ABSENT) for item in objects] for name in names)
 
 
 def _as_object(value: Any) -> Record:
     """Return an object as it is, and a marker that has no members for any other value."""
     if type(value) is dict:
         return value
-    return _NO_MEMBERS if value is _ABSENT else _NULL_OBJECT
+    return _NO_MEMBERS if value is ABSENT else _NULL_OBJECT
 
 
 def _split_off_objects(values: list[Any], types: set[type], budget: ByteBudget) -> tuple[Cells, pa.Array]:

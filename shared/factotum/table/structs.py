@@ -18,28 +18,13 @@ import pyarrow.compute as pc
 from factotum.core.records import JsonRecords
 from factotum.core.text import exact
 from factotum.core.text.paths import FieldPath
+from factotum.table.cells import ABSENT, Cells, CellType
 from factotum.table.field_stats import NULL, FieldStats
 
 # Each member's name and type: str, bool, int, Decimal for any number, object for any value, or an object's members.
 Members = tuple[tuple[str, "type | Members"], ...]
-ABSENT: Any = msgspec.UNSET  # stands for a field that a record does not mention
 _ARROW_TYPES: dict[Any, pa.DataType] = {str: pa.string(), bool: pa.bool_(), int: pa.int64()}
 _NULL_NUMBER, _ABSENT_NUMBER = msgspec.Raw(b"null"), msgspec.Raw(b'"absent"')
-
-
-class NumberTexts(NamedTuple):
-    """A column of numbers in plain digits, each as it was sent."""
-
-    texts: pa.Array
-
-    def widest(self) -> list[Decimal]:
-        """Return the number that has the most digits before the point, and the number that has the most after it."""
-        digits = pc.ascii_ltrim(self.texts, "-")
-        lengths, points = pc.binary_length(digits), pc.find_substring(digits, ".")
-        whole = pc.if_else(pc.less(points, 0), lengths, points)
-        places = pc.subtract(lengths, whole)
-        whole = pc.subtract(whole, pc.starts_with(digits, "0.").cast(pa.int32()))
-        return [Decimal(self.texts[pc.index(sizes, pc.max(sizes)).as_py()].as_py()) for sizes in (whole, places)]
 
 
 class Objects(NamedTuple):
@@ -48,7 +33,14 @@ class Objects(NamedTuple):
     members: Members
     structs: list[Any]
 
-    def columns(self, depth: int) -> Iterator[tuple[str, "pa.Array | NumberTexts | Objects | list[Any]"]]:
+    def masks(self) -> tuple[pa.Array, pa.Array | None]:
+        """Return an array that says which values are objects, and one that says which are absent, if any is."""
+        if all(self.structs):
+            return pa.repeat(pa.scalar(True), len(self.structs)), None
+        absent = pa.array([value is ABSENT for value in self.structs], pa.bool_())
+        return pa.array(list(map(bool, self.structs)), pa.bool_()), absent if absent.true_count else None
+
+    def columns(self, depth: int) -> Iterator[tuple[str, "pa.Array | Cells | Objects | list[Any]"]]:
         """Yield each member's column. A list has plain values, for the pivot to judge. `depth` is that of the objects."""
         structs = self.structs
         struct = type(next(filter(None, structs)))
@@ -60,7 +52,7 @@ class Objects(NamedTuple):
             yield name, _column(kind, list(map(attrgetter(attribute), structs)), depth)
 
 
-def _column(kind: "type | Members", values: list[Any], depth: int) -> "pa.Array | NumberTexts | Objects | list[Any]":
+def _column(kind: "type | Members", values: list[Any], depth: int) -> "pa.Array | Cells | Objects | list[Any]":
     if isinstance(kind, tuple):
         return Objects(kind, values) if any(values) else values
     if kind in _ARROW_TYPES:
@@ -70,7 +62,7 @@ def _column(kind: "type | Members", values: list[Any], depth: int) -> "pa.Array 
     if kind is Decimal:
         numbers = JsonRecords(values)
         if (texts := _plain_numbers(numbers.array)) is not None:
-            return NumberTexts(texts)
+            return Cells(CellType.NUMBERS, texts)
         values = [ABSENT if text is _ABSENT_NUMBER else value for text, value in zip(values, numbers, strict=True)]
     exact.check_depth(values, above=depth)
     return values
@@ -115,7 +107,7 @@ def _decoder(members: Members) -> msgspec.json.Decoder[Any]:
 
 
 def _struct_type(members: Members) -> Any:
-    fields = []
+    fields: list[tuple[str, Any, Any]] = []
     for index, (_, kind) in enumerate(members):
         if kind is Decimal:
             fields.append((f"f{index}", msgspec.Raw, _ABSENT_NUMBER))

@@ -178,7 +178,7 @@ class FileRowsReader:
         """Return the column names, in lower case, that an incremental load remembers."""
         return list(dict.fromkeys([*self._spellings, *self.earlier_columns]))[:_MAX_SAVED_COLUMNS]
 
-    def _find_records(self, chunk: FileChunk) -> Iterator[tuple[Json, Sequence[Any] | ColumnBlock]]:
+    def _find_records(self, chunk: FileChunk) -> Iterator[tuple[Json, Sequence[Any]]]:
         """Yield a chunk's records, each time with the settings that found them."""
         content = chunk.content
         if isinstance(content, Document):

@@ -1,7 +1,7 @@
 """Saves the rows of each file that a job has read, so that a later worker need not read that version again."""
 
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -11,13 +11,13 @@ from factotum.core.report import RunReport
 from factotum.core.run import Run
 from factotum.core.text.exact import Json
 from factotum.sources.files.folders import SourceFile
-from factotum.table.block import ColumnBlock, load_plain
+from factotum.table.block import from_plain, load_plain, to_plain
 
 
 class FileRows(NamedTuple):
     """Some rows of one file, with the settings that read them and their location in the file."""
 
-    records: list[Any] | ColumnBlock
+    records: Sequence[Any]
     found: Json
     where: tuple[str, ...]
     sheet: str | None
@@ -65,13 +65,10 @@ def load_saved(report: RunReport, journal: Journal, listed: SourceFile) -> tuple
 
 
 def _serialize(rows: FileRows) -> bytes:
-    """Pickle some rows. JSON would not tell the decimal 5 from the integer 5, which decides a column's type."""
     records, *details = rows
-    if not isinstance(records, ColumnBlock):
-        return pickle.dumps([None, list(records), *details])
-    return pickle.dumps([*records.to_plain(), *details])
+    return pickle.dumps([*to_plain(records), *details])
 
 
 def _deserialize(data: bytes) -> FileRows:
     description, values, *details = load_plain(data)
-    return FileRows(values if description is None else ColumnBlock.from_plain(description, values), *details)
+    return FileRows(from_plain(description, values), *details)

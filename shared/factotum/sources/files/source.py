@@ -142,7 +142,9 @@ class FilesSource:
         for batch in [order.first(data, self.top, scope)] if self.top else data:
             self._listed_count += len(batch)
             # An unchanged file matters only for its rank, and a landing folder may have a million.
-            files += [file for file in map(self.folder.file, batch) if not self._versions.note_listed(file) or self.order]
+            files += [
+                file for file in map(self.folder.file, batch) if not self._versions.note_listed(file) or self.order
+            ]
             self.run.memory.keep(_MEMORY_USE, _BYTES_PER_FILE * len(files))
         if not self._listed_count:
             message = f"No file in {self.folder.label} passes the filters. Check them with a listing."

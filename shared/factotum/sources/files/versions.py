@@ -75,7 +75,9 @@ class FileVersions:
         saved = None if self._since.is_reset else self._saved.get(file.key)
         if not saved or saved[0] != file.version:
             return False
-        return file.id == file.key or (self._key_by_id.get(file.id) == self._key_by_path.get(file.item.path) == file.key)
+        return file.id == file.key or (
+            self._key_by_id.get(file.id) == self._key_by_path.get(file.item.path) == file.key
+        )
 
     def is_due(self, file: SourceFile) -> bool:
         """Say whether a file must be read. A file that has only moved is remembered at its new path."""

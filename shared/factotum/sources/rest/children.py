@@ -14,6 +14,7 @@ from factotum.contracts.source import ParentFields
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, Refusal
 from factotum.core.parallel import chain_in_parallel
+from factotum.core.records import with_leading_fields
 from factotum.core.request.fields import WholeNumber, comma_separated
 from factotum.core.request.model import Model, rule
 from factotum.core.request.placeholders import NOT_A_PLACEHOLDER, Placeholders
@@ -213,9 +214,9 @@ def _read_child(top: Pager, level: Children, inherited: list[str], findings: Fin
     report.progress.child_requests.add()
     has_rows = False
     try:
-        for batch in pager.batches():
+        for batch in pager.packed_batches():
             has_rows = has_rows or bool(batch)
-            yield [_with_parent_fields(parent_fields, record) for record in batch] if parent_fields else batch
+            yield with_leading_fields(batch, parent_fields, _refuse_own_field) if parent_fields else batch
         if parent_fields and not has_rows:
             yield RowlessParents(BatchRole.CHILDLESS_PARENTS, parent_fields)
     except Refusal as refusal:
@@ -227,8 +228,5 @@ def _read_child(top: Pager, level: Children, inherited: list[str], findings: Fin
         yield RowlessParents(BatchRole.SKIPPED_PARENTS, parent_fields or {"": None})  # a table needs one field
 
 
-def _with_parent_fields(parent_fields: dict[str, Any], record: Any) -> dict[str, Any]:
-    fields = record if isinstance(record, dict) else {"value": record}
-    if clash := parent_fields.keys() & fields.keys():
-        raise Failure(Code.COLUMN_CLASH, f"A child has its own {min(clash)}. Give that parent field another name.")
-    return parent_fields | fields
+def _refuse_own_field(name: str, _: Any) -> None:
+    raise Failure(Code.COLUMN_CLASH, f"A child has its own {name}. Give that parent field another name.")

@@ -1,11 +1,11 @@
-"""Downloads a response as JSON. A large response is spooled, and its arrays are streamed from the spool."""
+"""Downloads a response. Large JSON is spooled, and its arrays are streamed from the spool."""
 
 import contextlib
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -13,17 +13,22 @@ from factotum.clients import http
 from factotum.core import settings
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, Transient
+from factotum.core.records import estimate_size
 from factotum.core.retry import retry_after
 from factotum.core.run import Run
 from factotum.core.text import exact
 from factotum.core.text.exact import may_need_repair, repair_json
 from factotum.core.text.paths import MISSING, value_at
 from factotum.formats.readers.streams import peek
-from factotum.sources.rest.decoding import DecodedResponse, Decoder, NotJson
-from factotum.sources.rest.packed import Level, split_level
+from factotum.sources.rest.decoding import DecodedResponse, Decoder, NotJson, SameStart
+from factotum.sources.rest.packed import Level, PackedArray, split_level
 from factotum.table.spool import Spool
 
+if TYPE_CHECKING:
+    from factotum.sources.rest.table_body import TableBody
+
 IN_MEMORY = 6 * 1024 * 1024
+_SAMPLE_ROWS = 1000  # of a large table, by which the guards know it
 _REPAIR_OVERLAP = 200  # enough bytes for a value that needs repair, with the spaces before it
 
 
@@ -34,21 +39,27 @@ class Download:
     url: str
     status: int
     headers: Mapping[str, str]
-    content: bytes | Spool  # UTF-8
+    content: "bytes | Spool | TableBody"  # JSON in UTF-8, or a table
     digest: bytes = b""  # of spooled content
     start: bytes = b""  # a digest of its first bytes
     follows_a_lost_answer: bool = False  # an earlier try may have been served, though its answer never came
     decoded: DecodedResponse = field(default_factory=DecodedResponse)
     top_level: Level | None = None  # small content, if it was split while it was checked
 
-
-class SameStart(Exception):
-    """A signal that a large response starts like one that was already read, so the rest is not worth downloading."""
+    @property
+    def size_to_parse(self) -> int:
+        """The most bytes of the content that are parsed at once."""
+        if isinstance(self.content, bytes):
+            return len(self.content)
+        return IN_MEMORY if isinstance(self.content, Spool) else estimate_size(self.content.first)
 
 
 def download(run: Run, decoder: Decoder, response: http.Response, url: str, *, unless_start: bytes = b"") -> Download:
-    """Download a whole response as JSON. Raises `SameStart` if the digest of its start is `unless_start`."""
-    decoded = decoder.decode(run, response, url)
+    """Download a whole response. Raises `SameStart` if the digest of its start is `unless_start`."""
+    decoded = decoder.decode(run, response, url, unless_start)
+    if decoded.table:
+        table = _read_table(run, decoded.table)
+        return Download(url, response.status, response.headers, table, start=decoded.start, decoded=decoded)
     content, digest, start = _buffer(decoded.json, unless_start) if response.status != 204 else (b"null", b"", b"")
     top_level = None
     if isinstance(content, bytes):
@@ -56,6 +67,24 @@ def download(run: Run, decoder: Decoder, response: http.Response, url: str, *, u
             content = _repaired(content)
         raise_if_throttled(content, response.headers)
     return Download(url, response.status, response.headers, content, digest, start, False, decoded, top_level)
+
+
+def _read_table(run: Run, batches: Iterator[Sequence[Any]]) -> "TableBody":
+    from factotum.sources.rest.table_body import TableBody  # loads Arrow
+
+    with contextlib.ExitStack() as on_failure:
+        table = on_failure.enter_context(contextlib.closing(TableBody(run)))
+        for batch in batches:
+            table.add(batch)
+            _check_size(table.size)
+        on_failure.pop_all()
+    return table
+
+
+def _check_size(size: int) -> None:
+    if size > (limit := settings.MAX_RESPONSE_MB.read()) * 1e6:
+        message = f'One response is over {limit:g} MB, decompressed. Ask for pages, or save it with "format": "binary".'
+        raise Failure(Code.RESPONSE_TOO_LARGE, message)
 
 
 def buffer_json(chunks: Iterator[bytes]) -> tuple[bytes | Spool, bytes, bytes]:
@@ -144,23 +173,21 @@ def _is_start_of_json(content: bytes) -> bool:
 
 def _write_spool(chunks: Iterable[bytes]) -> tuple[Spool, bytes]:
     """Write chunks to a new spool, and return it with their digest. Refuse more than MAX_RESPONSE_MB."""
-    limit = settings.MAX_RESPONSE_MB.read()
     spool, digest, size = Spool(), hashlib.sha256(), 0
     with contextlib.ExitStack() as on_failure:
         on_failure.callback(spool.close)
         for chunk in chunks:
-            size += len(chunk)
-            if size > limit * 1e6:
-                message = f'One response is over {limit:g} MB, decompressed. Ask for pages, or save it with "format": "binary".'
-                raise Failure(Code.RESPONSE_TOO_LARGE, message)
+            _check_size(size := size + len(chunk))
             digest.update(chunk)
             spool.write(chunk)
         on_failure.pop_all()
     return spool, digest.digest()
 
 
-def parse(content: bytes | Spool, outline: Callable[[Spool], Any]) -> Any:
-    """Parse JSON. Spooled content is parsed by `outline`, which gives each outermost array as a `LongArray`."""
+def parse(content: "bytes | Spool | TableBody", outline: Callable[[Spool], Any]) -> Any:
+    """Parse JSON, or give a table as an array. `outline` parses a spool, and gives each outermost array as a `LongArray`."""
+    if not isinstance(content, bytes | Spool):
+        return _as_array(content)
     try:
         return outline(content) if isinstance(content, Spool) else exact.decode_checked(content)
     except RecursionError:
@@ -179,6 +206,15 @@ class LongArray(list[Any]):
     size: int  # in bytes
     batches: Callable[[], Iterator[Sequence[Any]]]
     outlined_batches: Callable[[], Iterator[Sequence[Any]]]
+
+
+def _as_array(table: "TableBody") -> list[Any]:
+    if len(table.first) == table.length:
+        return PackedArray(table.first) if table.length else []
+    array = LongArray(table.first[:_SAMPLE_ROWS])
+    array.length, array.size = table.length, table.size
+    array.batches = array.outlined_batches = table.batches
+    return array
 
 
 class LongObject(dict[str, Any]):

@@ -104,8 +104,8 @@ def _index_value(reader: SpoolReader, start: int, depth: int) -> LargeValue:
     while mark != brackets[1:]:
         # Elements tend to be alike, and the search for a run is wasted on a large one.
         follows_a_large_one = brackets == b"[]" and bool(parts) and parts[-1].size > RUN_BYTES[brackets]
-        part = _index_member(reader, position, brackets, depth) if follows_a_large_one else None
-        parts.append(part := part or _index_part(reader, position, brackets, depth))
+        large = _index_member(reader, position, brackets, depth) if follows_a_large_one else None
+        parts.append(part := large or _index_part(reader, position, brackets, depth))
         mark, position = reader.next_mark(part.start + part.size)
         if mark == b",":
             _, position = reader.next_mark(position + 1)

@@ -4,12 +4,14 @@ import contextlib
 import itertools
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from factotum.contracts.source import ReadOutcome, Source, SourceBatch, SourceInfo, Watermark
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.core.parallel import chain_in_parallel
+from factotum.core.records import as_json_values, with_leading_fields
 from factotum.core.run import Run
 from factotum.core.text import exact
 from factotum.core.text.exact import Json
@@ -85,8 +87,8 @@ class ManyReads:
         try:
             yield read, None
             for records, part in source.read():
-                if read.values and isinstance(records, list):
-                    records = [_with_values(read.values, record) for record in records]
+                if read.values:
+                    records = with_leading_fields(records, read.values, partial(_refuse_other_value, read.values))
                 part = replace(part, label=label, rank=rank, constants=constants, combination=read.combination)
                 yield read, SourceBatch(records, part)
         except Failure as failure:
@@ -104,7 +106,7 @@ class ManyReads:
             guard.start_window()
             return
         records, part = batch
-        if isinstance(records, list) and part.role is BatchRole.ROWS and guard.has_seen_any(records):
+        if records and part.role is BatchRole.ROWS and guard.has_seen_any(as_json_values(records)):
             message = (
                 f"A record of {read.label} came in an earlier window too. If the API includes the end, send "
                 "{windowEnd-1ms} or {windowEnd-1d:yyyy-MM-dd}. If it ignores the dates, check their names. If each window "
@@ -147,9 +149,6 @@ class ManyReads:
         return marks
 
 
-def _with_values(values: Json, record: Any) -> dict[str, Any]:
-    fields = record if isinstance(record, dict) else {"value": record}
-    for name in values.keys() & fields.keys():
-        if exact.as_text(fields[name]) != exact.as_text(values[name]):
-            raise Failure(Code.COLUMN_CLASH, f"A record has its own {name}, with another value. Rename that in values.")
-    return values | fields
+def _refuse_other_value(values: Json, name: str, own: Any) -> None:
+    if exact.as_text(own) != exact.as_text(values[name]):
+        raise Failure(Code.COLUMN_CLASH, f"A record has its own {name}, with another value. Rename that in values.")

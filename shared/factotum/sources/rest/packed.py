@@ -1,5 +1,6 @@
 """Parses a page's envelope, and leaves each entry of its list as the JSON that arrived."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -16,7 +17,7 @@ _split = msgspec.json.Decoder(Level).decode
 class PackedArray(list[Any]):
     """A page's list inside its body. It holds only the first entries, and `records` has them all."""
 
-    def __init__(self, records: JsonRecords) -> None:
+    def __init__(self, records: Sequence[Any]) -> None:
         super().__init__(records[:_SHOWN_ENTRIES])
         self.records = records
 

@@ -38,10 +38,11 @@ class PagedSource:
             if failure.code is Code.SOURCE_REPORTED_ERROR:  # it may be about the token, in words that are not known
                 self.pager.api.renew_credentials()
             raise
-        if self.pager.reader.columns and not self.children:
+        if (reader := self.pager.reader).columns and not self.children:  # a table with no rows still has columns
             from factotum.table.block import ColumnBlock  # loads Arrow
 
-            yield SourceBatch(ColumnBlock(0, {name: [] for name in self.pager.reader.columns}))
+            names = ColumnBlock(0, {name: [] for name in reader.columns})
+            yield SourceBatch(names if reader.header is None else reader.header)
 
     def _rows_of(self, parents: Records, role: BatchRole) -> Generator[SourceBatch, None, None]:
         with contextlib.closing(descend(self.pager, self.children, parents)) as batches:

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -138,8 +138,15 @@ class PagedReadOptions(Model):
         )
 
     def _reader(self, api: Api, call: Call, options: ReadOptions, detector: RecordsDetector | None) -> PageReader:
-        options = options.model_copy(update={"first_row_as_header": self.first_row_as_header})
-        return PageReader(api, self.plan(call), Decoder(detector, options, self.response_format), detector)
+        options, plan = options.model_copy(update={"first_row_as_header": self.first_row_as_header}), self.plan(call)
+        decoder = Decoder(detector, options, self.response_format)
+        if plan.reads_one_page:  # otherwise the guards compare whole rows
+            decoder = dataclasses.replace(decoder, is_wanted=self._wanted_columns())
+        return PageReader(api, plan, decoder, detector)
+
+    def _wanted_columns(self) -> Callable[[str], bool]:
+        """Return the test of which columns of a table must be decoded."""
+        return lambda _: True
 
     def _paging_settings(self) -> Json:
         if self.pagination_rules:

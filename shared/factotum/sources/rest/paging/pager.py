@@ -16,8 +16,8 @@ from factotum.contracts.paginator import End, Numbering, Position
 from factotum.core.caller import thread_pool
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, Outage, Refusal, ignoring, position_expired
-from factotum.core.records import as_list
 from factotum.core.parallel import wait_to_parse
+from factotum.core.records import as_list
 from factotum.core.text import exact, urls
 from factotum.core.text.exact import Json
 from factotum.core.text.paths import path_text
@@ -28,7 +28,7 @@ from factotum.guards.findings import Findings, SearchResult
 from factotum.guards.movement import Move, compare
 from factotum.guards.reported_errors import codes_in, refuse_changed_code
 from factotum.guards.shifts import ShiftGuard
-from factotum.sources.rest.document import IN_MEMORY, Download
+from factotum.sources.rest.document import Download
 from factotum.sources.rest.paging.prober import REFUSALS, Prober
 from factotum.sources.rest.paging.reader import PageReader
 from factotum.sources.rest.paging.start import PagingDetector, choose_paginator
@@ -211,7 +211,8 @@ class Pager:
         self._counts.add(page, entries.length)
         self._shifts.start_page(page, self._counts)
         self._key_has_worked = self._key_has_worked or page.key is not None
-        self._digests.add(reader.digest(page))
+        if self._paginator.is_paged:
+            self._digests.add(reader.digest(page))
         self.api.run.report.progress.pages_read.add()
         if page.length and reader.plan.records_path and not reader.plan.records_are_declared:
             findings.note_records_path(reader.plan.records_path)
@@ -219,7 +220,7 @@ class Pager:
             page.last_entry = page.entries.sample[-1]
         for batch in filter(None, entries.batches()):
             page.last_entry = batch[-1]
-            if rows := reader.rows(page, self._shifts.new_entries(batch)):
+            for rows in filter(None, reader.rows(page, self._shifts.new_entries(batch))):
                 page.last_row = rows[-1]
                 findings.has_locale_text = reader.decoded.has_locale_text
                 findings.is_xml = reader.decoded.format == "xml"
@@ -304,7 +305,7 @@ class Pager:
     def _fetch(self, call: Call, expected: Iterable[Call] = ()) -> Page:
         number = self.pages_read + 1
         fetched = self._prefetcher.get(call, number, expected)
-        wait_to_parse(self.api.run.memory, len(fetched.content) if isinstance(fetched.content, bytes) else IN_MEMORY)
+        wait_to_parse(self.api.run.memory, fetched.size_to_parse)
         return self.reader.page(call, fetched, self._page_label(number))
 
 

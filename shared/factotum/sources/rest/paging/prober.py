@@ -10,7 +10,8 @@ from factotum.core.errors import Failure, Refusal, Transient
 from factotum.core.text import urls
 from factotum.guards import movement
 from factotum.guards.movement import Move, Movement
-from factotum.sources.rest.document import Download, SameStart, download
+from factotum.sources.rest.decoding import SameStart
+from factotum.sources.rest.document import Download, download
 from factotum.sources.rest.paging.reader import PageReader
 
 MAX_PROBES = 25

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from factotum.clients import graphql
@@ -16,6 +16,7 @@ from factotum.core.errors import Failure, Transient
 from factotum.core.records import JsonRecords, as_list
 from factotum.core.report import RunReport
 from factotum.core.retry import retrying
+from factotum.core.text import exact
 from factotum.core.text.paths import MISSING, JsonLocation, path_text, value_at
 from factotum.guards.envelope import (
     are_wrappers,
@@ -44,7 +45,15 @@ from factotum.sources.rest.decoding import DecodedResponse, Decoder
 from factotum.sources.rest.document import Download, download, hides_a_long_array, parse
 from factotum.sources.rest.packed import PackedArray, parse_around_list, split_level
 from factotum.sources.rest.paging.recorder import ResponseRecorder
-from factotum.sources.rest.records_path import Located, RecordsPath, entries_of, records_path, with_column_names
+from factotum.sources.rest.records_path import (
+    WHOLE_ARRAY,
+    Located,
+    RecordsPath,
+    entries_of,
+    records_path,
+    with_column_names,
+)
+from factotum.sources.rest.streamed_rows import EVERY_ELEMENT
 from factotum.table.columns import join_names
 from factotum.table.spool import Spool
 
@@ -78,10 +87,12 @@ class PageReader:
 
     def __init__(self, api: Api, plan: ApiPlan, decoder: Decoder, detector: RecordsDetector | None = None) -> None:
         self.api, self.plan, self._detector = api, plan, detector
-        self.decoder = dataclasses.replace(decoder, list_names=self.records.list_names if self.records else frozenset())
+        list_names = self.records.list_names if self.records else frozenset()
+        self.decoder = dataclasses.replace(decoder, list_names=list_names, keeps_tables=self._takes_every_row)
         self.recorder = ResponseRecorder(api.run)
         self.decoded = DecodedResponse()  # the latest response that had rows
         self.columns: list[str] = []  # from the header of the first table
+        self.header: Sequence[Any] | None = None  # the first table with no rows, which has its columns' types
         self.past_records_path: str | None = None  # where earlier runs found the records
         self.has_read_a_page = False
         self.has_read_a_bare_array = False  # with records in it
@@ -97,6 +108,10 @@ class PageReader:
     @property
     def records(self) -> RecordsPath | None:
         return records_path(self.plan.records_path) if self.plan.records_path else None
+
+    @property
+    def _takes_every_row(self) -> bool:
+        return self.plan.records_path in (None, "$", WHOLE_ARRAY, EVERY_ELEMENT)
 
     def download(self, call: Call, what: str) -> Download:
         """Download a response, with retries. Several threads may call this at once."""
@@ -141,6 +156,9 @@ class PageReader:
                 self.plan, protocol=self._detector.find_protocol(call, body, fetched.headers)
             )
         locate = self._checked_xml_list if fetched.decoded.format == "xml" else self._checked_list
+        if not isinstance(fetched.content, bytes | Spool):
+            locate = self._checked_table
+            self.header = fetched.content.header if self.header is None else self.header
         is_empty = fetched.status == 204 or has_mark(self.protocol.empty_marks, body, fetched.headers)
         located = Located(None) if is_empty else locate(call, body, what)
         if array := located.array or []:
@@ -162,13 +180,16 @@ class PageReader:
                 fix = "collectionReference must lead by plain names to one array. Change it."
                 raise Failure(Code.RESPONSE_TOO_LARGE, f"{what} is over 6 MiB, so {fix}")
             page.spool, page.spool_digest, page.spool_start = fetched.content, fetched.digest, fetched.start
+        elif not isinstance(fetched.content, bytes) and entries.is_streamed:
+            page.spool, page.spool_start = fetched.content, fetched.start
+            page.spool_digest = exact.lines_to_compare([entries.length, *entries.sample, *fetched.decoded.last_rows])
         return page
 
-    def rows(self, page: Page, entries: Sequence[Any]) -> Sequence[Any]:
-        """Pick the rows out of some of a page's entries."""
+    def rows(self, page: Page, entries: Sequence[Any]) -> Iterable[Sequence[Any]]:
+        """Pick the rows out of some of a page's entries, in batches."""
         if page.holds_rows or not self.records:
-            return entries
-        return self.records.rows(self.api.run, as_list(entries), graphql.nested_sizes(page.call))
+            return [entries]
+        return self.records.row_batches(self.api.run, entries, graphql.nested_sizes(page.call))
 
     def digest(self, page: Page) -> int:
         """Return a number that is equal for a page that has come before."""
@@ -269,6 +290,16 @@ class PageReader:
             refuse_error_as_rows(self.api.run, columns, decoded.last_rows, what)
         self.columns = self.columns or columns
 
+    def _checked_table(self, call: Call, body: Any, what: str) -> Located:
+        """Take a table's rows as the list. Nothing inside a row is a candidate."""
+        if not self._takes_every_row:
+            raise Failure(Code.RECORDS_MISSING, f"{what} is a table, but the pages before it were not. Check the API.")
+        if len(body) == 1 and is_only_status(body[0]):
+            refuse_error_as_record(self.api.run, call, body[0], what)
+        if body:
+            self.plan = dataclasses.replace(self.plan, records_path=self.plan.records_path or "$")
+        return Located(body or None)
+
     def _checked_list(self, call: Call, body: Any, what: str) -> Located:
         run = self.api.run
         if says_nothing_was_found(body) and not holds_records(body):
@@ -360,9 +391,6 @@ class PageReader:
         if self._packed_keys == located.keys and type(located.array) is list and not self.plan.reads_one_page:
             # The first page was parsed whole, but its rows are compared with later rows by their bytes.
             packed = value_at(self._parse_around_list(fetched), located.keys)
-            return (
-                Entries.of(JsonRecords(packed.records.texts, located.array))
-                if isinstance(packed, PackedArray)
-                else entries
-            )
+            if isinstance(packed, PackedArray) and isinstance(packed.records, JsonRecords):
+                return Entries.of(JsonRecords(packed.records.texts, located.array))
         return entries

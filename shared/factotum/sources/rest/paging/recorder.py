@@ -63,7 +63,7 @@ class ResponseRecorder:
             mark, _, entry = (journal.get(key) or b"").partition(b" ")
             with _counting:
                 self._counts.mark += int(mark)
-            return _decode_response(journal, entry)
+            return _decode_response(self._run, journal, entry)
         self._run.may_pause()
         try:
             fetched = ask()
@@ -148,22 +148,22 @@ def _decode_refusal(details: exact.Json) -> Refusal:
 def _encode_response(journal: Journal, fetched: Download, *, inline: bool) -> bytes:
     """Encode a response as a line of JSON, followed by the body unless the body is saved in parts."""
     content, decoded = fetched.content, fetched.decoded
-    is_spooled = isinstance(content, Spool)
     body = content if inline and isinstance(content, bytes) else None
-    frames = content.frames() if isinstance(content, Spool) else [content] if body is None else []
+    frames = content.frames() if not isinstance(content, bytes) else [content] if body is None else []
     details = {
         "url": fetched.url,
         "status": fetched.status,
         "headers": {name: value for name, value in fetched.headers.items() if name != "set-cookie"},
         "parts": [journal.add_part(frame) for frame in frames],
-        "digests": [fetched.digest.hex(), fetched.start.hex()] if is_spooled else None,
+        "digests": None if isinstance(content, bytes) else [fetched.digest.hex(), fetched.start.hex()],
+        "isTable": not isinstance(content, bytes | Spool),
         "followsALostAnswer": fetched.follows_a_lost_answer,
         "decoded": [decoded.format, decoded.columns, decoded.last_rows, decoded.has_locale_text],
     }
     return b"\n".join([exact.encode(details), body or b""])
 
 
-def _decode_response(journal: Journal, entry: bytes) -> Download:
+def _decode_response(run: Run, journal: Journal, entry: bytes) -> Download:
     line, _, body = entry.partition(b"\n")
     details = exact.decode(line)
     if "refusal" in details:
@@ -173,7 +173,12 @@ def _decode_response(journal: Journal, entry: bytes) -> Download:
     played = Download(details["url"], details["status"], details["headers"], body, b"", b"", has_lost, decoded)
     if not details["digests"]:
         return dataclasses.replace(played, content=body + b"".join(frames))
-    spool, (digest, start) = Spool(), map(bytes.fromhex, details["digests"])
+    digest, start = map(bytes.fromhex, details["digests"])
+    if details.get("isTable"):
+        from factotum.sources.rest.table_body import TableBody  # loads Arrow
+
+        return dataclasses.replace(played, content=TableBody.from_frames(run, frames), start=start)
+    spool = Spool()
     for frame in frames:
         spool.write(frame)
     return dataclasses.replace(played, content=spool, digest=digest, start=start)

@@ -11,7 +11,7 @@ from factotum.clients.api import Call
 from factotum.contracts.source import ReadOutcome, SourceBatch, Watermark
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, bad_request
-from factotum.core.records import take
+from factotum.core.records import as_json_values, take
 from factotum.core.run import Run
 from factotum.core.text import exact
 from factotum.core.text.date_formats import DateFormat
@@ -111,7 +111,8 @@ class CursorRead:
         delivered = DeliveredRecords(self._run, self._comparison, {} if delivers_all_again else self._saved, lowest)
         with contextlib.closing(delivered), contextlib.closing(DigestLog(self._run.secrets, self._comparison)) as log:
             for batch in filter(None, batches):
-                ranked = list(zip(self._rank_and_track(batch), batch, strict=True))
+                records = as_json_values(batch)
+                ranked = list(zip(self._rank_and_track(records), records, strict=True))
                 boundary = self._boundary_rank()
                 log.add([(rank, record) for rank, record in ranked if rank >= boundary])
                 in_range = [(rank, record) for rank, record in ranked if rank >= lowest]
@@ -119,8 +120,8 @@ class CursorRead:
                 self._has_seen_older |= len(in_range) < len(batch)
                 new_ids = set(map(id, new))
                 if self._comparison.has_upsert and len(new) < len(batch):
-                    self._undelivered.write(exact.encode([record for record in batch if id(record) not in new_ids]))
-                yield take(batch, (index for index, record in enumerate(batch) if id(record) in new_ids))
+                    self._undelivered.write(exact.encode([record for record in records if id(record) not in new_ids]))
+                yield take(batch, (index for index, record in enumerate(records) if id(record) in new_ids))
             yield from delivered.remaining()
             self._prepare_state(log)
 
