@@ -60,7 +60,7 @@ def _write(run, target, batches, shape):
     writer = target.file_format(run, file := io.BytesIO(), target)
     if writer.form is Form.RECORDS and not shape.reshapes:
         for records, _ in batches:
-            writer.write_records(records if isinstance(records, list) else records.raw_records())
+            writer.write_records(records.raw_records() if isinstance(records, ColumnBlock) else list(records))
     else:
         with contextlib.closing(Collector(run, shape.unroll_by, typed=writer.has_types)) as collector:
             collector.keep_whole(selection.source for selection in shape.columns)

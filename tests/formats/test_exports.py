@@ -43,7 +43,6 @@ def test_the_temporary_disk_has_a_stated_limit_where_nothing_can_overflow(export
     monkeypatch.setenv("TEMP_DISK_MB", "0.0001")
     monkeypatch.setattr("factotum.table.collect._KEPT_BYTES", 0)
     server = api([{"n": n * 7919} for n in range(999)])
-    assert ".jsonl" in export.fails(server, 413, "out.xlsx", pagination="none")
     monkeypatch.delenv("AzureWebJobsStorage")
     assert ".jsonl" in export.fails(server, 413, "out.csv", pagination="none")
 

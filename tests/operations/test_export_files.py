@@ -130,7 +130,7 @@ def test_a_large_file_that_changes_while_it_is_read_is_read_again(files, lake, s
     def overwrite(request, handle):
         if request.method == "GET" and request.path.endswith("/in/a.csv"):
             reads.append(request)
-            if len(reads) == 3:
+            if len(reads) == 2:
                 lake.put("in/a.csv", data=new.encode())
         return handle(request)
 

@@ -135,7 +135,7 @@ class PagingHints:
         return any(said) or bool(self.maybe_tokens)
 
 
-class Closable(Protocol):
+class LargeContent(Protocol):
     def close(self) -> None: ...
 
 
@@ -155,7 +155,7 @@ class Page:
     holds_rows: bool = True  # false if rows are still to be picked out of the entries
     is_one_record: bool = False
     follows_a_lost_answer: bool = False  # an earlier try may have been served
-    spool: Closable | None = None  # holds a large page until its entries have been read
+    spool: LargeContent | None = None  # holds a large page until its entries have been read
     spool_digest: bytes = b""
     spool_start: bytes = b""  # a digest of a large page's first bytes
     last_entry: Any = None  # this and last_row are known once the entries have been read

@@ -11,7 +11,7 @@ from factotum.contracts.page import EnvelopeField, Page, PagingHints, Total, Tru
 from factotum.contracts.reader import LayoutDetector, ReadOptions
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, Refusal, Restart
-from factotum.core.records import JsonRecords, PackedRecords, as_list
+from factotum.core.records import as_list
 from factotum.core.text import exact
 from factotum.core.text.words import as_count
 from factotum.guards.envelope import no_records
@@ -145,16 +145,7 @@ class GraphPager(Pager):
         return {}
 
     def packed_batches(self) -> Generator[Sequence[Any], None, None]:
-        for batch in super().packed_batches():
-            is_plain = isinstance(batch, PackedRecords) and not self._may_have_annotations(batch)
-            yield batch if is_plain else self.without_annotations(as_list(batch))
-
-    def _may_have_annotations(self, batch: PackedRecords) -> bool:
-        return isinstance(batch, JsonRecords) and (self._is_of_references or _has_annotation_marks(batch.array))
-
-    @property
-    def _is_of_references(self) -> bool:
-        return self.route.path.lower().endswith("/$ref")
+        yield from map(self.without_annotations, self.as_sent())
 
     def as_sent(self) -> Generator[list[Any], None, None]:
         """Yield the records with their annotations."""
@@ -162,16 +153,12 @@ class GraphPager(Pager):
 
     def without_annotations(self, batch: list[Any]) -> list[Any]:
         """Remove the annotations from a batch of this route's records."""
-        if self._is_of_references:  # a reference has only its annotation
+        if self.route.path.lower().endswith("/$ref"):  # a reference has only its annotation
             return [{"@odata.id": record.get("@odata.id")} | without_annotations(record) for record in batch]
-        if not _has_annotation_marks(exact.encode(batch)):
+        if b'"@' not in (text := exact.encode(batch)) and b"@odata." not in text:
             return batch
         collection = self.route.path.lower().removesuffix("/delta").rpartition("/")[2]
         return [without_annotations(record, f"#microsoft.graph.{collection.removesuffix('s')}") for record in batch]
-
-
-def _has_annotation_marks(text: bytes) -> bool:
-    return b'"@' in text or b"@odata." in text or b"\\u0040" in text
 
 
 def without_annotations(value: Any, own_type: str | None = None) -> Any:

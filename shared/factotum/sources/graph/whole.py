@@ -28,7 +28,7 @@ class WholePager(GraphPager):
         sent = sent if self._adds_service_principals else sent.with_service_principals()
         super().__init__(api, sent, check_total=check_total, detector=detector)
 
-    def batches(self) -> Generator[list[Any], None, None]:
+    def packed_batches(self) -> Generator[list[Any], None, None]:
         fields, has_rows = SelectedFields(self._requested_route), False
         for batch in self._listed_batches():
             has_rows = True

@@ -21,7 +21,7 @@ from factotum.core.text.exact import may_need_repair, repair_json
 from factotum.core.text.paths import MISSING, value_at
 from factotum.formats.readers.streams import peek
 from factotum.sources.rest.decoding import DecodedResponse, Decoder, NotJson, SameStart
-from factotum.sources.rest.packed import Level, PackedArray, split_level
+from factotum.sources.rest.packed import PackedArray, SplitJson, split_level
 from factotum.table.spool import Spool
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Download:
     start: bytes = b""  # a digest of its first bytes
     follows_a_lost_answer: bool = False  # an earlier try may have been served, though its answer never came
     decoded: DecodedResponse = field(default_factory=DecodedResponse)
-    top_level: Level | None = None  # small content, if it was split while it was checked
+    top_level: SplitJson | None = None  # small content, if it was split while it was checked
 
     @property
     def size_to_parse(self) -> int:

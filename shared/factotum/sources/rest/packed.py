@@ -9,9 +9,9 @@ from factotum.core.records import JsonRecords
 from factotum.core.text import exact
 from factotum.core.text.paths import JsonLocation, replaced_at
 
-Level = dict[str, msgspec.Raw] | list[msgspec.Raw]
+SplitJson = dict[str, msgspec.Raw] | list[msgspec.Raw]
 _SHOWN_ENTRIES = 3  # enough for the guards of the envelope, which tell one or two entries from many
-_split = msgspec.json.Decoder(Level).decode
+_split = msgspec.json.Decoder(SplitJson).decode
 
 
 class PackedArray(list[Any]):
@@ -22,16 +22,16 @@ class PackedArray(list[Any]):
         self.records = records
 
 
-def split_level(text: bytes | msgspec.Raw) -> Level | None:
+def split_level(text: bytes | msgspec.Raw) -> SplitJson | None:
     """Split an object or an array into the JSON of its members. Return None for any other text."""
     try:
-        level: Level = _split(text)
+        level: SplitJson = _split(text)
     except (RecursionError, msgspec.DecodeError):
         return None
     return level
 
 
-def parse_around_list(level: Level | None, keys: JsonLocation) -> Any:
+def parse_around_list(level: SplitJson | None, keys: JsonLocation) -> Any:
     """Return a body whose list at `keys` is a `PackedArray`, or None if no list with entries is there."""
     if not keys:
         return PackedArray(JsonRecords(level)) if level and isinstance(level, list) else None

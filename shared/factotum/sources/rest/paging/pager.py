@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from itertools import islice
-from typing import Any
+from typing import Any, final
 
 from factotum.clients import http
 from factotum.clients.api import Call
@@ -78,6 +78,7 @@ class Pager:
     def pages_read(self) -> int:
         return self._counts.pages
 
+    @final
     def batches(self) -> Generator[list[Any], None, None]:
         """Yield the rows of `packed_batches` as plain values, which the caller may change."""
         with contextlib.closing(self.packed_batches()) as batches:
