@@ -2,6 +2,7 @@
 
 import abc
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Self
 
@@ -73,6 +74,11 @@ class JsonRecords(PackedRecords):
         if decoded is not None:
             self.decoded = decoded
         self._values: dict[JsonLocation, list[Any]] = {}
+
+    @staticmethod
+    def joined(batches: list["JsonRecords"]) -> "JsonRecords":
+        first, *others = batches
+        return JsonRecords(list(itertools.chain.from_iterable(batch.texts for batch in batches))) if others else first
 
     def __len__(self) -> int:
         return len(self.texts)

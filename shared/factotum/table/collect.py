@@ -6,8 +6,6 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, cast
 
-import msgspec
-
 from factotum.core.records import JsonRecords, as_list
 from factotum.core.run import Run
 from factotum.core.text import exact
@@ -26,7 +24,7 @@ from factotum.table.table import Table
 
 _FEW_ROWS = 500  # fewer rows than this wait for more, since each batch has a cost for each column
 _MAX_PENDING_BYTES = 6 * 1024 * 1024
-_JSON_BATCH_BYTES = 1024 * 1024
+_JSON_BATCH_BYTES = 4 * 1024 * 1024
 _LEARNING_ROWS = 200  # the first records, which show the fields
 _CELL_BYTES = 16
 _KEPT_BYTES = 48 * 1024 * 1024  # the first batches stay in memory as they are, and only the rest are spooled
@@ -119,7 +117,7 @@ class Collector:
         self._kept: list[PivotedBatch] = []
         self._stored_bytes = 0
         self._pending: list[Record] = []
-        self._pending_json: list[msgspec.Raw] = []  # only one of the two has rows
+        self._pending_json: list[JsonRecords] = []  # only one of the two has rows
         self._pending_bytes = 0
         self._source_types, self._has_blocks = SourceTypes(), False
         self._only_if_named: frozenset[str] = frozenset()
@@ -140,7 +138,7 @@ class Collector:
             return
         if self._has_blocks:  # one source may have several formats
             self._source_types.note_records(records)
-        if isinstance(records, JsonRecords) and not (self._unroll_by or self._version_of):
+        if records and isinstance(records, JsonRecords) and not (self._unroll_by or self._version_of):
             self._add_json(records)
         else:
             self._add_records(as_list(records))
@@ -169,7 +167,7 @@ class Collector:
         if self._pending:
             self._flush()
         self.rows += len(records)
-        self._pending_json += records.texts
+        self._pending_json.append(records)
         self._pending_bytes += records.size
         if self._pending_bytes >= _JSON_BATCH_BYTES:
             self._flush()
@@ -188,12 +186,12 @@ class Collector:
 
     def _flush(self) -> None:
         """Pivot and spool the pending rows."""
-        rows, texts = self._pending, self._pending_json
+        rows, packed = self._pending, self._pending_json
         self._pending, self._pending_json, self._pending_bytes = [], [], 0
         if rows:
             self._store_rows(rows)
-        if texts:
-            self._store_json(JsonRecords(texts))
+        if packed:
+            self._store_json(JsonRecords.joined(packed))
 
     def _store_json(self, records: JsonRecords) -> None:
         """Decode records straight into the known fields. Records that do not fit widen the fields, as plain values."""

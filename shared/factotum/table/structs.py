@@ -8,12 +8,13 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from decimal import Decimal
-from operator import attrgetter
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec.structs import astuple
 
 from factotum.core.records import JsonRecords
 from factotum.core.text import exact
@@ -48,8 +49,9 @@ class Objects(NamedTuple):
             null = struct(*(_NULL_NUMBER if kind is Decimal else None for _, kind in self.members))
             absent = struct()
             structs = [null if value is None else absent if value is ABSENT else value for value in structs]
-        for (name, kind), attribute in zip(self.members, struct.__struct_fields__, strict=True):
-            yield name, _column(kind, list(map(attrgetter(attribute), structs)), depth)
+        values = list(chain.from_iterable(map(astuple, structs)))  # slices of this are twice as quick as lookups
+        for index, (name, kind) in enumerate(self.members):
+            yield name, _column(kind, values[index :: len(self.members)], depth)
 
 
 def _column(kind: "type | Members", values: list[Any], depth: int) -> "pa.Array | Cells | Objects | list[Any]":

@@ -14,7 +14,7 @@ import msgspec
 from factotum.contracts.reader import MAX_RECORD_BYTES, Document, FileChunk, ReadContext, Unreadable, file_too_large
 from factotum.core.records import JsonRecords
 from factotum.core.text import exact
-from factotum.formats.readers.streams import peek, read_text, refuse_nul
+from factotum.formats.readers.streams import peek, read_utf8, refuse_nul
 
 _LONGEST_FIRST_LINE = 4 * 1024 * 1024
 _LINE_BREAK = re.compile(rb"[\r\n]")
@@ -28,7 +28,7 @@ def read_lines(context: ReadContext, file: IO[bytes]) -> Iterator[FileChunk]:
 
 def read(context: ReadContext, file: IO[bytes], *, expects_lines: bool = False) -> Iterator[FileChunk]:
     """Yield the records of JSON Lines in batches, or any other JSON as one document."""
-    start, chunks = peek((text.encode() for text in read_text(context, file)), _LONGEST_FIRST_LINE)
+    start, chunks = peek(read_utf8(context, file), _LONGEST_FIRST_LINE)
     refuse_nul(start[:4].decode("latin-1"))
     if _is_json_lines(start, expects_lines):
         yield from (FileChunk(records, {"format": "jsonl"}) for records in _read_records(chunks))

@@ -77,11 +77,6 @@ def read_utf8(context: ReadContext, file: IO[bytes]) -> Iterator[bytes]:
         ) from None
 
 
-def read_text(context: ReadContext, file: IO[bytes]) -> Iterator[str]:
-    """Yield a file's text in chunks."""
-    return codecs.iterdecode(read_utf8(context, file), "utf-8")
-
-
 def refuse_nul(start: str) -> None:
     """Refuse text that starts with a NUL character, as UTF-16 does when it is decoded as UTF-8."""
     if "\0" in start[:4]:

@@ -37,6 +37,7 @@ from factotum.table.columns import join_names
 from factotum.table.parts import SourcePart
 from factotum.table.spool import Spool
 
+_FIRST_RECORDS = 100
 _MAX_LAYOUTS = 20
 _MAX_SAVED_COLUMNS = 200
 _RECORD_ERRORS = (Code.UNCLEAR_RECORDS, Code.RECORDS_MISSING, Code.TOO_DEEP, Code.RECORD_TOO_LARGE)
@@ -131,7 +132,7 @@ class FileRowsReader:
         self._spellings: dict[str, str] = {}
         self.earlier_columns: list[str] = []  # of an incremental load's earlier runs, in lower case
         self._first_label = self._label = ""
-        self._usual_names: tuple[str, ...] = ()  # of the latest records that needed no renaming
+        self._usual_names: list[str] = []  # of the latest records that needed no renaming
         self._found: dict[bytes, Json] = {}
 
     def read_rows(self, path: str, content: IO[bytes]) -> Iterator[FileRows]:
@@ -217,13 +218,16 @@ class FileRowsReader:
 
     def _rename_records(self, records: Sequence[Any], label: str) -> Sequence[Any]:
         """Give the fields of records the spellings of the first file."""
-        if label == self._label and _has_no_other_fields(records, self._usual_names):
-            return records
-        names = list(dict.fromkeys(name for record in records if isinstance(record, dict) for name in record))
+        if isinstance(records, JsonRecords):  # they need no decoding if their first records show all their fields
+            names = _names_in(records[:_FIRST_RECORDS]) if label != self._label else self._usual_names
+            if not _has_no_other_fields(records, names):
+                names = _names_in(records)
+        else:
+            names = _names_in(records)
         self._check_shares_column(names, label)
         spellings = self._first_spellings(names)
         if all(name == spelling for name, spelling in spellings.items()):
-            self._usual_names = tuple(names)
+            self._usual_names = names
             return records
         return [
             {spellings[name]: value for name, value in record.items()} if isinstance(record, dict) else record
@@ -231,12 +235,14 @@ class FileRowsReader:
         ]
 
 
-def _has_no_other_fields(records: Sequence[Any], names: tuple[str, ...]) -> bool:
-    """Say whether records that are not decoded yet surely have only these fields."""
-    if not isinstance(records, JsonRecords):
-        return False
+def _names_in(records: Sequence[Any]) -> list[str]:
+    return list(dict.fromkeys(name for record in records if isinstance(record, dict) for name in record))
+
+
+def _has_no_other_fields(records: JsonRecords, names: list[str]) -> bool:
+    """Say whether records surely have only these fields."""
     try:
-        _decoder_of_fields(names).decode(records.array)
+        _decoder_of_fields(tuple(names)).decode(records.array)
     except (ValueError, RecursionError):  # also for a name that a Struct cannot have
         return False
     return True

@@ -1,17 +1,21 @@
 """Parses a page's envelope, and leaves each entry of its list as the JSON that arrived."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
+from msgspec import Raw
 
 from factotum.core.records import JsonRecords
 from factotum.core.text import exact
 from factotum.core.text.paths import JsonLocation, replaced_at
 
-SplitJson = dict[str, msgspec.Raw] | list[msgspec.Raw]
+SplitJson = dict[str, Any] | list[Raw]  # a member of the object is its JSON, or is itself split
 _SHOWN_ENTRIES = 3  # enough for the guards of the envelope, which tell one or two entries from many
-_split = msgspec.json.Decoder(SplitJson).decode
+_split_once = msgspec.json.Decoder(dict[str, Raw] | list[Raw]).decode
+# The usual page takes one pass. A fraction in the envelope does not fit, since a float would lose digits.
+_split_twice = msgspec.json.Decoder(dict[str, dict[str, Raw] | list[Raw] | str | int | bool | None] | list[Raw]).decode
 
 
 class PackedArray(list[Any]):
@@ -22,23 +26,22 @@ class PackedArray(list[Any]):
         self.records = records
 
 
-def split_level(text: bytes | msgspec.Raw) -> SplitJson | None:
-    """Split an object or an array into the JSON of its members. Return None for any other text."""
-    try:
-        level: SplitJson = _split(text)
-    except (RecursionError, msgspec.DecodeError):
-        return None
-    return level
+def split_level(text: bytes | Raw) -> SplitJson | None:
+    """Split an object or an array into its members. Return None for any other text."""
+    for split in (_split_twice, _split_once):
+        with contextlib.suppress(RecursionError, ValueError):
+            level: SplitJson = split(text)
+            return level
+    return None
 
 
-def parse_around_list(level: SplitJson | None, keys: JsonLocation) -> Any:
+def parse_around_list(level: Any, keys: JsonLocation) -> Any:
     """Return a body whose list at `keys` is a `PackedArray`, or None if no list with entries is there."""
+    level = split_level(level) if isinstance(level, Raw) else level
     if not keys:
         return PackedArray(JsonRecords(level)) if level and isinstance(level, list) else None
     name = str(keys[0])
-    if not isinstance(level, dict) or name not in level:
+    if not isinstance(level, dict) or (inner := parse_around_list(level.get(name), keys[1:])) is None:
         return None
-    if (inner := parse_around_list(split_level(level[name]), keys[1:])) is None:
-        return None
-    (others,) = JsonRecords([msgspec.Raw(exact.lines_to_compare([level | {name: None}]))])
+    (others,) = JsonRecords([Raw(exact.lines_to_compare([level | {name: None}]))])
     return replaced_at(others, (name,), inner)
