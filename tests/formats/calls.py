@@ -6,12 +6,14 @@ import io
 import json
 from decimal import Decimal
 
+import msgspec
 import pytest
 
 from factotum.contracts.format import Form
 from factotum.contracts.reader import ReadContext, ReadOptions
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
+from factotum.core.records import JsonRecords
 from factotum.core.report import RunReport
 from factotum.core.request.model import validate
 from factotum.core.run import Run
@@ -50,9 +52,10 @@ def refusal(call, *args, **options):
     return f"{raised.value.code}: {raised.value.message}"
 
 
-def write(name, *batches, sink=None, run=None, **settings):
-    """The bytes of a file that is given these lists of records."""
-    batches = [(exact.decode(exact.encode(records)), WHOLE_SOURCE) for records in batches]
+def write(name, *batches, sink=None, run=None, packed=False, **settings):
+    """The bytes of a file that is given these lists of records, as plain values or as the JSON of each."""
+    as_json = (JsonRecords([msgspec.Raw(exact.encode(record)) for record in records]) for records in batches)
+    batches = [(records if packed else exact.decode(records.array), WHOLE_SOURCE) for records in as_json]
     return _write(run or Run(), sink_named(name, **sink or {}), batches, validate(Shape, settings))
 
 

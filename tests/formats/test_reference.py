@@ -80,17 +80,19 @@ def in_parquet(name, columns):
 
 
 @examples(60)
-@given(PAGES)
-@example([([{"a": 1, "b": {"a": 1}}], True), ([{"a": Decimal("1.50"), "b": {"c": "1.5"}, "c": True}], True)])
-def test_any_records_come_out_as_plain_python_has_them(drawn):
+@given(PAGES, st.booleans())
+@example([([{"a": 1, "b": {"a": 1}}], True), ([{"a": Decimal("1.50"), "b": {"c": "1.5"}, "c": True}], True)], True)
+def test_any_records_come_out_as_plain_python_has_them(drawn, packed):
     pages, records = [], []
     for some, is_long in drawn:
         repeated = some * (ROWS_OF_A_BATCH // len(some) + 1 if is_long else 1)
         pages.append([{"id": len(records) + index} | record for index, record in enumerate(repeated)])
         records += pages[-1]
-    with mock.patch("factotum.table.collect._FEW_ROWS", ROWS_OF_A_BATCH):
-        as_csv, as_parquet, raw = (write(name, *pages) for name in ("out.csv", "out.parquet", "raw.jsonl"))
-        flat = write("flat.json", *pages, columnTypes={"id": "int64"})
+    with mock.patch.multiple("factotum.table.collect", _FEW_ROWS=ROWS_OF_A_BATCH, _JSON_BATCH_BYTES=100):
+        as_csv, as_parquet, raw = (
+            write(name, *pages, packed=packed) for name in ("out.csv", "out.parquet", "raw.jsonl")
+        )
+        flat = write("flat.json", *pages, packed=packed, columnTypes={"id": "int64"})
 
     expected, rows = reference(records), read_csv(as_csv)
     assert raw.decode() == "".join(f"{as_json(record)}\n" for record in records)

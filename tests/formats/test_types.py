@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import re
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -273,6 +274,13 @@ def test_a_dry_runs_column_types_can_be_pasted_back(feed, lake):
     assert table["meta_seen"].cast("int64")[0].as_py() == 1769851800_123456700
     again = feed.ok(records, lake.file("out.parquet"), dryRun=True, columnTypes=proposed)
     assert again["columnTypes"] == proposed and "[born] date NULL" in again["createTable"]
+
+
+def test_a_dry_run_s_table_has_the_types_that_it_proposes(feed, lake):
+    records = [{"price": Decimal("1.5"), "total": "10.55", "due": "2026-01-31", "n": 1}]
+    reply = feed.ok(records, lake.file("out.parquet"), dryRun=True)
+    assert list(reply["columnTypes"].values()) == ["decimal(38,18)", "decimal(38,18)", "date", "int64"]
+    assert re.findall(r"\] (.+) NULL", reply["createTable"]) == ["decimal(38, 18)", "decimal(38, 18)", "date", "bigint"]
 
 
 def test_a_dry_run_proposes_types_for_each_sink_with_a_shape_of_its_own(feed, lake):

@@ -7,7 +7,9 @@ import pytest
 
 from sandbox.graph import throttled
 from sandbox.sharepoint import HOST
+from tests.formats.test_native_types import file_of
 from tests.memory_storage import in_memory
+from tests.table_support import parquet
 
 pytestmark = in_memory
 SITE = f"https://{HOST}/sites/Finance"
@@ -72,3 +74,14 @@ def test_a_slow_listing_and_one_live_file_still_end(queued, files, storage, monk
     request = files.request({"a.csv": "id\n1\n", "b.csv": "id\n2\n", "live.csv": "id\n0\n"}, "o.jsonl", {})
     storage.fail(lambda one: one.query.get("comp") == "list", lambda one, handler: time.sleep(0.25) or handler(one))
     assert drive(queued(request, "ExportFiles"), lambda n: files.put({"live.csv": f"id\n{n}\n"}))["ok"]
+
+
+def test_pages_that_are_tables_keep_their_types_from_worker_to_worker(queued, api, lake, short_slices):
+    pages = [
+        file_of({"id": [2 * n, 2 * n + 1], "ratio": [0.5, float("inf")]}, row_group_size=1 + n % 2) for n in range(4)
+    ]
+    server = api(*pages)
+    pagination = {"type": "page", "parameter": "page", "start": 1, "stopStatuses": [404]}
+    job = queued({"url": server.url, "pagination": pagination, "sink": lake.file("out.parquet")})
+    assert job.succeed()["rowsRead"] == 8 and job.slices > 2
+    assert parquet(lake.read("out.parquet")).to_pydict() == {"id": list(range(8)), "ratio": [0.5, float("inf")] * 4}
