@@ -81,6 +81,7 @@ def test_j2_four_exports_of_ten_times_the_disk_all_finish(queued, host_storage, 
 
     server = api(handle)
     monkeypatch.setenv("TEMP_DISK_MB", "0.1")  # each export has 1 MB that cannot be compressed
+    monkeypatch.setattr("factotum.table.collect._KEPT_BYTES", 0)
     monkeypatch.setattr(overflow, "SEGMENT", 200_000)
     started = [queued(export.request(server, f"{n}.csv")) for n in range(4)]
     assert [poll(job.location).status_code for job in started] == [200] * 4

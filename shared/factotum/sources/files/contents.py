@@ -116,8 +116,8 @@ def _batches(context: ReadContext, detector: DocumentDetector, body: Any, path: 
         columns := detector.find_columns(body, located.keys, as_list(entries.sample), has_header)
     ):
         entries = with_column_names(entries, columns)
-    for batch in filter(None, entries.batches()):
-        yield from [batch] if located.holds_rows else path.row_batches(context.run, batch, {})
+    batches = filter(None, entries.batches())
+    yield from batches if located.holds_rows else path.row_batches(context.run, batches, {})
 
 
 class FileRowsReader:

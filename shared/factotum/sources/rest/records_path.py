@@ -2,9 +2,8 @@
 
 import contextlib
 import functools
-import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
@@ -21,7 +20,7 @@ from factotum.core.text.paths import JsonLocation, JsonPath, Match, PathText, pa
 from factotum.guards.envelope import are_wrappers, each_is_keyed, holds_no_data, is_keyed_by_id
 from factotum.guards.nested_lists import refuse_cut_lists
 from factotum.sources.rest import streamed_rows
-from factotum.sources.rest.document import LongArray, LongObject, is_shortened, record_too_large
+from factotum.sources.rest.document import LongArray, LongObject, is_shortened
 from factotum.sources.rest.packed import PackedArray
 
 KEY_COLUMN = "_key"
@@ -131,36 +130,38 @@ class RecordsPath:
             body = body[name]
         return body is None
 
-    def row_batches(self, run: Run, entries: Sequence[Any], sizes: Mapping[str, int]) -> Iterator[Sequence[Any]]:
-        """Pick the rows out of a page's entries, in several batches if an entry is too large to be held."""
+    def row_batches(
+        self, run: Run, batches: Iterable[Sequence[Any]], sizes: Mapping[str, int]
+    ) -> Iterator[Sequence[Any]]:
+        """Pick the rows out of a page's batches of entries. Fail if the path finds nothing in any of the entries."""
         assert self.rest
-        if streamed_rows.holds_an_outline(entries):
-            stream = streamed_rows.RowStream(run, _rows_of, not self.keeps_arrays, sizes)
-            batches = filter(None, stream.rows_of_batch(self.rest.text, entries))
-            if first := next(batches, None):
-                yield from itertools.chain([first], batches)
+        has_rows = has_unused_entries = False
+        for entries in batches:
+            if streamed_rows.holds_an_outline(entries):  # one entry, which is too large to be held
+                stream, gave_rows = streamed_rows.RowStream(run, _rows_of, not self.keeps_arrays, sizes), False
+                for rows in filter(None, stream.rows_of_batch(self.rest.text, entries)):
+                    has_rows = gave_rows = True
+                    yield rows
+                has_unused_entries |= not gave_rows and self._leaves_out_entries(as_list(entries), [])
+            elif self.rest.text == streamed_rows.EVERY_ELEMENT:
+                yield entries
             else:
-                self._checked_matches(run, as_list(entries), sizes)
-        else:
-            yield entries if self.rest.text == streamed_rows.EVERY_ELEMENT else self.rows(run, as_list(entries), sizes)
-
-    def rows(self, run: Run, entries: list[Any], sizes: Mapping[str, int]) -> list[Any]:
-        """Pick the rows out of a page's entries."""
-        if streamed_rows.holds_an_outline(entries):
-            raise record_too_large()
-        return _rows_of(self._checked_matches(run, entries, sizes), spread=not self.keeps_arrays)
-
-    def _checked_matches(self, run: Run, entries: list[Any], sizes: Mapping[str, int]) -> list[Match]:
-        assert self.rest
-        refuse_cut_lists(run.report, entries, self.rest.names, sizes)
-        matches = self.rest.matches(entries, run.deadline)
-        entries_used = {match.keys[:1] for match in matches}
-        if len(entries_used) < len(entries) and "?" not in self.rest.text and not self._ends_in_list(entries):
-            if not matches:
-                message = f"A page has entries, but {self.text} matches none. Check collectionReference."
-                raise Failure(Code.RECORDS_MISSING, message)
+                refuse_cut_lists(run.report, entries := as_list(entries), self.rest.names, sizes)
+                matches = self.rest.matches(entries, run.deadline)
+                has_rows |= bool(matches)
+                has_unused_entries |= self._leaves_out_entries(entries, matches)
+                yield _rows_of(matches, spread=not self.keeps_arrays)
+        if has_unused_entries and not has_rows:
+            message = f"A page has entries, but {self.text} matches none. Check collectionReference."
+            raise Failure(Code.RECORDS_MISSING, message)
+        if has_unused_entries:
             run.report.warn(f"Some entries have nothing at {self.text}, and so gave no row.")
-        return matches
+
+    def _leaves_out_entries(self, entries: list[Any], matches: list[Match]) -> bool:
+        """Tell whether some entries gave no row, for a reason other than a filter or an empty list."""
+        assert self.rest
+        entries_used = {match.keys[:1] for match in matches}
+        return len(entries_used) < len(entries) and "?" not in self.rest.text and not self._ends_in_list(entries)
 
     def _ends_in_list(self, entries: list[Any]) -> bool:
         """Tell whether the entries that gave no row only have an empty list."""

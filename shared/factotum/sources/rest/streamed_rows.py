@@ -73,10 +73,9 @@ class RowStream:
                 return value
             value = value.decoded
         self._refuse_cut_lists(path, value)
-        matches = parse_path(path).matches(value, self.run.deadline)
-        if key is not None:
-            matches = [match._replace(wildcard_key=key) if match.wildcard_key is None else match for match in matches]
-        return self.rows_of(matches, spread=spread)
+        if key is not None:  # so that the key is found by the same rule as in a whole document
+            path, value = f"$.*{path[1:]}", {key: value}
+        return self.rows_of(parse_path(path).matches(value, self.run.deadline), spread=spread)
 
     def _refuse_cut_lists(self, path: str, value: Any) -> None:
         if self.sizes is not None:

@@ -11,7 +11,7 @@ from typing import Any, final
 
 from factotum.clients import http
 from factotum.clients.api import Call
-from factotum.contracts.page import Page, keys_of
+from factotum.contracts.page import Entries, Page, keys_of
 from factotum.contracts.paginator import End, Numbering, Position
 from factotum.core.caller import thread_pool
 from factotum.core.codes import Code
@@ -219,14 +219,17 @@ class Pager:
             findings.note_records_path(reader.plan.records_path)
         if page.length and not page.entries.is_streamed:
             page.last_entry = page.entries.sample[-1]
+        for rows in filter(None, reader.rows(page, self._new_entries(page, entries))):
+            page.last_row = rows[-1]
+            findings.has_locale_text = reader.decoded.has_locale_text
+            findings.is_xml = reader.decoded.format == "xml"
+            yield rows
+        page.close()
+
+    def _new_entries(self, page: Page, entries: Entries) -> Iterator[Sequence[Any]]:
         for batch in filter(None, entries.batches()):
             page.last_entry = batch[-1]
-            for rows in filter(None, reader.rows(page, self._shifts.new_entries(batch))):
-                page.last_row = rows[-1]
-                findings.has_locale_text = reader.decoded.has_locale_text
-                findings.is_xml = reader.decoded.format == "xml"
-                yield rows
-        page.close()
+            yield self._shifts.new_entries(batch)
 
     def _save_progress(self, page: Page) -> None:
         """Save the pages from which a later worker could continue.

@@ -185,11 +185,11 @@ class PageReader:
             page.spool_digest = exact.lines_to_compare([entries.length, *entries.sample, *fetched.decoded.last_rows])
         return page
 
-    def rows(self, page: Page, entries: Sequence[Any]) -> Iterable[Sequence[Any]]:
-        """Pick the rows out of some of a page's entries, in batches."""
+    def rows(self, page: Page, batches: Iterable[Sequence[Any]]) -> Iterable[Sequence[Any]]:
+        """Pick the rows out of a page's batches of entries."""
         if page.holds_rows or not self.records:
-            return [entries]
-        return self.records.row_batches(self.api.run, entries, graphql.nested_sizes(page.call))
+            return batches
+        return self.records.row_batches(self.api.run, batches, graphql.nested_sizes(page.call))
 
     def digest(self, page: Page) -> int:
         """Return a number that is equal for a page that has come before."""
