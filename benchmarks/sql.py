@@ -202,8 +202,8 @@ def main() -> None:
         if "new" in options.cases:
             time_new_table(postgres, options.rows, with_dlt=not options.alone)
         databases = {"PostgreSQL": postgres, "SQLite": f"sqlite:///{folder}/dw.sqlite"}
-        for kind, database in databases.items() if "wide" in options.cases else ():
-            time_wide_table(kind, database, options.rows // 100)
+        if "wide" in options.cases:  # such a row is too large for PostgreSQL
+            time_wide_table("SQLite", databases["SQLite"], options.rows // 100)
         names = [name for name in options.cases if name not in ("new", "wide")]
         for (kind, database), name, rows in itertools.product(
             databases.items(), names, (options.rows // 10, options.rows)
