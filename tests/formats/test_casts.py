@@ -11,14 +11,12 @@ import pytest
 from factotum.core.run import Run
 from factotum.core.text.date_formats import format_time
 from factotum.table import casts, collect
-from factotum.table.batch import DoesNotFit
 from factotum.table.block import ColumnBlock
 from factotum.table.cells import Cells
 from factotum.table.collect import Collector
 from factotum.table.native import arrow_type
 from factotum.table.parts import SourcePart
 from factotum.table.shape import SinkShape
-from factotum.table.table import TargetColumn
 from factotum.table.values.conversions import converter_to
 from factotum.table.values.types import parse_type
 from tests.formats.calls import refusal
@@ -96,25 +94,3 @@ def test_a_later_batch_settles_the_decimal_separator():
 def test_batches_in_two_date_formats_are_red_at_the_row_that_differs():
     message = refusal(values_of, [["13/01/2026"], ["02/01/2026", "01/13/2026"]], "date")
     assert message.startswith("ValueDoesNotFit: Row 3 (data row 3 of 'a.csv')") and "d/M/yyyy" in message
-
-
-def test_a_sink_gets_exact_text_or_the_types_that_it_names():
-    collector = Collector(Run(), typed=True)
-    collector.add([{"price": Decimal("1.10"), "day": "2026-01-31"}, {"price": 2}])
-    table = collector.table(SinkShape())
-    price, day = table.columns
-    assert table.text_reader().read_all()["price"].to_pylist() == ["1.10", "2"]
-    (batch,) = table.batches_as(
-        [TargetColumn(price, parse_type("decimal(3,1)")), TargetColumn(day, parse_type("date"))]
-    )
-    assert batch.values.to_pydict() == {"price": [Decimal("1.1"), 2], "day": [date(2026, 1, 31), None]}
-    assert (batch.absent[0], batch.absent[1].to_pylist(), batch.first_row) == (None, [False, True], 1)
-    with pytest.raises(DoesNotFit) as raised:
-        list(table.batches_as([TargetColumn(price, parse_type("int32"))]))
-    assert raised.value.row == 1
-
-
-def test_a_sink_s_own_type_reads_local_values():
-    table = table_of([["01.02.2026"], ["31.01.2026"]])
-    batches = table.batches_as([TargetColumn(table.columns[0], parse_type("date"), as_text=True)])
-    assert [batch.values["v"][0].as_py() for batch in batches] == ["2026-02-01", "2026-01-31"]

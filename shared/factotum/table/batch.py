@@ -23,14 +23,6 @@ from factotum.table.values.types import DataType, Kind
 _DATE_LENGTH = len("2026-01-31")
 
 
-class DoesNotFit(Failure):
-    """A value does not fit the type that a sink named. A sink may word its own message from `row` and `problem`."""
-
-    def __init__(self, message: str, row: int, problem: str) -> None:
-        super().__init__(Code.VALUE_DOES_NOT_FIT, message)
-        self.row, self.problem = row, problem
-
-
 @dataclass(frozen=True)
 class TableBatch:
     """Some consecutive rows of a table, all from one part of the source."""
@@ -44,33 +36,21 @@ class TableBatch:
     _place_of: Callable[[int], str]
     _styles: casts.LocalStyles
 
-    def array(self, column: Column, data_type: DataType | None = None) -> pa.Array:
-        """Return a column in the Arrow type of `data_type`, or else of its stored type. Raises `DoesNotFit`."""
-        target, sent = data_type or column.stored_type, self.sent(column)
+    def array(self, column: Column) -> pa.Array:
+        """Return a column in its stored type. Raises `Failure` if a value does not fit."""
+        target, sent = column.stored_type, self.sent(column)
         if sent.are_all_null:
             return pa.nulls(self.rows, arrow_type(target))
-        if data_type and column.declared:  # the declared type comes first
-            sent, fits, local_kind = self.cells(column), False, None
-        else:
-            fits = column.surely_fits(target) or not (data_type or column.declared)
-            local_kind = None if fits or target.format else target.kind
         if (array := casts.cast_typed(sent, target)) is not None:
             return array
-        with self._naming_row(column, target, is_target=bool(data_type)):
-            cells = self._standard(column, sent, local_kind)
+        fits = not column.declared or column.surely_fits(target)
+        with self._naming_row(column, target):
+            cells = self._standard(column, sent, None if fits or target.format else target.kind)
             return casts.to_array(cells, target, surely_fits=fits, accepts_iso=self.part.has_locale_text)
 
-    def texts(self, column: Column, data_type: DataType | None = None) -> pa.Array:
-        """Return a column as exact text, in the plain form of `data_type` if that is given. Raises `DoesNotFit`."""
-        cells = self.cells(column, data_type.kind if data_type else None)
-        if data_type is None or (not column.declared and column.surely_fits(data_type)):
-            return cells.texts()
-        with self._naming_row(column, data_type, is_target=True):
-            return casts.to_cells(cells, replace(data_type, format=None)).texts()
-
-    def absent(self, column: Column) -> pa.Array | None:
-        """Return a mask that is true where the record lacks the column's field, or None if no record does."""
-        return self.sent(column).absent
+    def texts(self, column: Column) -> pa.Array:
+        """Return a column as exact text. Raises `Failure` if a value does not fit the column's declared type."""
+        return self.cells(column).texts()
 
     def typed(self, columns: list[Column], schema: pa.Schema) -> pa.RecordBatch:
         """Return some columns in their stored types, which `schema` lists."""
@@ -117,7 +97,7 @@ class TableBatch:
             raise Failure(code, f"{where} {error}. Nothing was written.") from None
 
     @contextlib.contextmanager
-    def _naming_row(self, column: Column, data_type: DataType, *, is_target: bool = False) -> Iterator[None]:
+    def _naming_row(self, column: Column, data_type: DataType) -> Iterator[None]:
         """Turn a value that does not fit into a failure that names its row."""
         try:
             yield
@@ -126,10 +106,7 @@ class TableBatch:
             where = f"Row {row}{self._place_of(row)} does not fit {data_type.name}: the value for {column.name}"
             fix = "Give the column another type or format in columnTypes."
             fix += " If the value stands for null, set nullValue." if self.part.has_locale_text else ""
-            message = f"{where} {error}. Nothing was written. {fix}"
-            raise (
-                DoesNotFit(message, row, str(error)) if is_target else Failure(Code.VALUE_DOES_NOT_FIT, message)
-            ) from None
+            raise Failure(Code.VALUE_DOES_NOT_FIT, f"{where} {error}. Nothing was written. {fix}") from None
 
     def records(self, columns: list[Column]) -> list[tuple[Any, ...]]:
         """Return the values of these columns, as one tuple for each row."""

@@ -4,8 +4,7 @@
 |---|---|
 | The types that Parquet gets | `reader()`, whose schema is `schema()` |
 | Every value as exact text | `text_reader()` |
-| Types of its own, as a SQL table has | `batches_as(targets)` |
-| Only some columns of some batches | `batches()`, and then each batch's `array`, `texts` and `absent` |
+| Types of its own, as a SQL table has | `batches()`, and then `casts` on each batch's `cells` |
 
 Nothing is cut or rounded: a value that does not fit raises a `Failure` that names its row, also through a reader.
 Arrow is imported on first use, since a sink that streams records does not need it.
@@ -13,11 +12,10 @@ Arrow is imported on first use, since a sink that streams records does not need 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from factotum.core.text.paths import FieldPath
 from factotum.table.columns import Column
-from factotum.table.parts import SourcePart
 from factotum.table.values.types import DataType
 
 if TYPE_CHECKING:
@@ -26,23 +24,6 @@ if TYPE_CHECKING:
     from factotum.table.batch import TableBatch
     from factotum.table.casts import Misfit
     from factotum.table.cells import Cells
-
-
-class TargetColumn(NamedTuple):
-    """A column as a sink wants it."""
-
-    source: Column
-    data_type: DataType | None = None  # applied after the column's declared type. None asks for no further type
-    as_text: bool = False  # the values are checked against the type, and then come as exact text
-
-
-class ArrowBatch(NamedTuple):
-    """Some consecutive rows, all from one part of the source."""
-
-    values: "pa.RecordBatch"
-    absent: "list[pa.Array | None]"  # for each column, true where the record lacks the field. None if no record does
-    part: SourcePart
-    first_row: int  # counting from 1
 
 
 @dataclass(frozen=True)
@@ -117,13 +98,3 @@ class Table:
         schema = pa.schema([(column.name, pa.string()) for column in self.columns])
         batches = (pa.record_batch(list(map(batch.texts, self.columns)), schema=schema) for batch in self.batches())
         return pa.RecordBatchReader.from_batches(schema, batches)
-
-    def batches_as(self, targets: Sequence[TargetColumn]) -> Iterator[ArrowBatch]:
-        """Yield some columns, each in the type that a sink names. Raises `batch.DoesNotFit` at a value that does not fit."""
-        import pyarrow as pa
-
-        sources = [target.source for target in targets]
-        for batch in self.read(sources):
-            arrays = [(batch.texts if as_text else batch.array)(source, to) for source, to, as_text in targets]
-            values = pa.record_batch(arrays, names=[source.name for source in sources])
-            yield ArrowBatch(values, list(map(batch.absent, sources)), batch.part, batch.first_row)

@@ -277,7 +277,7 @@ class PageReader:
         return None if body is None or are_wrappers(value_at(body, keys)) else body
 
     def _outline(self, spool: Spool) -> Any:
-        from factotum.sources.rest.large import outline  # loads ijson
+        from factotum.sources.rest.large import outline  # only a large response needs it
 
         return outline(self.api.run.deadline, spool)
 
