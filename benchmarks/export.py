@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
+from benchmarks import scripts
 from benchmarks.harness import factotum, measure, out, sandbox, simulator
 from sandbox.server import Request, Response, Server
 
@@ -86,13 +87,15 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=200_000)
     parser.add_argument("--page-size", type=int, default=PAGE)
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--alone", action="store_true", help="leave dlt out")
+    parser.add_argument("--alone", action="store_true", help="leave the peers out")
     options = parser.parse_args()
     with sandbox(), simulator(service, options.rows, options.page_size, 0) as url:
         for name in options.formats:
             request = {"url": f"{url}/linked", "sink": out(f"orders.{name}")}
             result = measure(f"{name}: Factotum", options.rows, ours, request, "rowsRead", runs=options.runs)
             if not options.alone:
+                script = (scripts.to_blob, scripts.fetch_pages, f"{url}/linked", name)
+                measure(f"{name}: script", options.rows, *script, runs=options.runs, beside=result)
                 measure(f"{name}: dlt", options.rows, dlt_export, f"{url}/linked", name, beside=result)
 
 

@@ -1,4 +1,4 @@
-"""Entra users to CSV beside msgraph-sdk, which also checks the simulator as an independent client."""
+"""Entra users to CSV beside a script, and msgraph-sdk, which also checks the simulator as an independent client."""
 
 import argparse
 import asyncio
@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from benchmarks import scripts
 from benchmarks.harness import factotum, measure, out, sandbox
 from sandbox.directory import Directory, make_user
 
@@ -34,13 +35,15 @@ def msgraph_sdk() -> Callable[[], int]:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--users", type=int, default=200_000)
-    parser.add_argument("--alone", action="store_true", help="leave msgraph-sdk out")
+    parser.add_argument("--alone", action="store_true", help="leave the peers out")
     options = parser.parse_args()
     with sandbox() as world:
         world.graph.routes += Directory([make_user(n) for n in range(options.users)]).routes()
         ours = measure("Factotum", options.users, factotum, "ExportGraph", {"sink": out("users.csv")}, "rowsRead")
         print(f"{len(world.graph_server.requests)} requests; pages of 999 need {-(-options.users // 999)}")
         if not options.alone:
+            script = (scripts.to_blob, scripts.fetch_users, os.environ["GRAPH_ENDPOINT"], "csv")
+            measure("script", options.users, *script, beside=ours)
             measure("msgraph-sdk", options.users, msgraph_sdk, beside=ours)
 
 

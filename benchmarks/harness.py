@@ -106,7 +106,7 @@ def measure(
     results = sorted(results, key=lambda one: one.stolen_share)[:runs]
     middle = statistics.median_low(result.seconds for result in results)
     result = next(result for result in results if result.seconds == middle)
-    ratio = f"  Factotum is {result.seconds / beside.seconds:.1f} times as fast" if beside else ""
+    ratio = f"  Factotum is {result.seconds / beside.seconds:.2f} times as fast" if beside else ""
     stolen = result.stolen_share
     busy = f"  (busy host: {stolen:.0%} of a core was stolen)" if stolen > _QUIET else ""
     print(

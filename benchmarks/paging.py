@@ -1,8 +1,9 @@
-"""Offset and page paging with a known total, at 100 ms a request, beside dlt with the matching paginator."""
+"""Offset and page paging with a known total, at 100 ms a request, beside a script on threads, and dlt with the matching paginator."""
 
 import argparse
 import json
 
+from benchmarks import scripts
 from benchmarks.export import dlt_export, ours, service
 from benchmarks.harness import measure, out, sandbox, simulator
 
@@ -16,7 +17,7 @@ PAGINATORS = {
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--rows", type=int, default=20_000)
-    parser.add_argument("--alone", action="store_true", help="leave dlt out")
+    parser.add_argument("--alone", action="store_true", help="leave the peers out")
     options = parser.parse_args()
     with sandbox() as world, simulator(service, options.rows, PAGE, 0.1) as url:
         for style, paginator in PAGINATORS.items():
@@ -32,6 +33,8 @@ def main() -> None:
             if [json.loads(line)["id"] for line in lines] != list(range(options.rows)):
                 raise SystemExit("The rows are not in the source's order.")
             if not options.alone:
+                script = (scripts.to_blob, scripts.fetch_numbered, f"{url}/{style}", "jsonl")
+                measure(f"{style}: script", options.rows, *script, runs=3, beside=result)
                 measure(f"{style}: dlt", options.rows, dlt_export, f"{url}/{style}", "jsonl", paginator, beside=result)
 
 

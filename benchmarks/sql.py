@@ -1,4 +1,4 @@
-"""A paged REST API into SQL: a new table beside dlt with its defaults, then each way to load a large table, beside a script."""
+"""A paged REST API into SQL: a new table, and then each way to load a large table, beside scripts and dlt."""
 
 import argparse
 import importlib
@@ -15,6 +15,7 @@ import sqlalchemy as sa
 
 from benchmarks.export import PAGE, dlt_export, service
 from benchmarks.harness import factotum, measure, sandbox, simulator
+from benchmarks.scripts import to_new_table
 from sandbox.postgres import start_postgres
 from sandbox.server import Request, Response, Server
 
@@ -168,6 +169,7 @@ def time_new_table(database: str, rows: int, *, with_dlt: bool) -> None:
     with simulator(service, rows, PAGE, 0) as url:
         sink = {"connection": "dw", "table": "orders", "writeBehavior": "replace", "autoCreate": True}
         result = measure("Factotum", rows, ours, {"url": f"{url}/linked", "sink": sink})
+        measure("script", rows, to_new_table, f"{url}/linked", database, beside=result)
         if with_dlt:
             with_password = database.replace("@", ":unused@")  # dlt insists on one
             measure("dlt", rows, dlt_export, f"{url}/linked", "", "auto", with_password, beside=result)
