@@ -142,3 +142,43 @@ def test_records_before_or_after_a_typed_file_take_its_type_away(name):
 def test_a_date_that_has_no_text_is_red_with_its_file_and_column():
     message = refusal(convert, {"a.parquet": file_of({"v": pa.array([10**7], pa.date32())})}, "out.csv")
     assert message.startswith("UnreadableFile: In 'in/a.parquet', the column v:")
+
+
+LINES = [[{"due": date(2026, 1, 31), "parts": [1.5, 2.5]}, {"due": None, "parts": []}, None], [], None]
+
+
+def test_unrolling_keeps_every_type():
+    table = parquet(convert({"a.parquet": file_of(NATIVE | {"lines": LINES})}, "out.parquet", unrollBy="lines.parts"))
+    expected = parquet(file_of(NATIVE)).take([0, 0, 0, 0, 1, 2])
+    assert table.select(list(NATIVE)).schema == expected.schema
+    assert repr(table.select(list(NATIVE)).to_pylist()) == repr(expected.to_pylist())
+    assert table["lines_due"].to_pylist() == [date(2026, 1, 31)] * 2 + [None] * 4
+    assert table["lines_parts"].to_pylist() == [1.5, 2.5, *[None] * 4] and table["lines_parts"].type == pa.float64()
+
+
+@pytest.mark.parametrize("path", ["lines", "lines.parts", "box.lines.parts", "box.n", "pairs.k", "id", "gone"])
+@pytest.mark.parametrize("batch_bytes", [1, 10**6])
+def test_a_block_is_unrolled_as_its_records_are(monkeypatch, path, batch_bytes):
+    monkeypatch.setattr("factotum.table.unroll.BATCH_BYTES", batch_bytes)
+    pairs = pa.array([[("k", [1, 2])], [], None], pa.map_(pa.string(), pa.list_(pa.int8())))
+    boxes = [{"n": 1, "lines": LINES[0]}, None, {"n": None, "lines": []}]
+    source = {"a.parquet": file_of({"id": [1, 2, 3], "lines": LINES, "box": boxes, "pairs": pairs})}
+    as_json = {"a.jsonl": convert(source, "a.jsonl")}
+    assert convert(source, "out.csv", unrollBy=path) == convert(as_json, "out.csv", unrollBy=path)
+
+
+def test_a_kept_struct_renames_no_column():
+    source = file_of({"s": [{"a": 1}], "s_a": [2]})
+    assert parquet(convert({"a.parquet": source}, "out.parquet")).to_pylist() == [{"s": {"a": 1}, "s_a": 2}]
+
+
+def test_a_declared_format_takes_real_dates_too():
+    files = {"a.csv": "day\n02/01/2026\n", "b.parquet": file_of({"day": [date(2026, 1, 31)]})}
+    types = {"day": {"type": "date", "format": "dd/MM/yyyy"}}
+    assert convert(files, "out.csv", columnTypes=types) == b"day\r\n2026-01-02\r\n2026-01-31\r\n"
+
+
+def test_the_types_that_a_dry_run_proposes_keep_a_copy_exact(files):
+    source = {"a.parquet": file_of(NATIVE)}
+    proposed = files.app.ok("ExportFiles", files.request(source, "out.parquet", {"dryRun": True}))["columnTypes"]
+    assert parquet(convert(source, "out.parquet", columnTypes=proposed)).schema == parquet(source["a.parquet"]).schema

@@ -158,8 +158,8 @@ class Page:
     spool: LargeContent | None = None  # holds a large page until its entries have been read
     spool_digest: bytes = b""
     spool_start: bytes = b""  # a digest of a large page's first bytes
-    last_entry: Any = None  # this and last_row are known once the entries have been read
-    last_row: Any = None
+    last_entries: Sequence[Any] = ()  # the last one, once the entries have been read. It stays packed if it was
+    last_rows: Sequence[Any] = ()
     read_at: float = field(default_factory=time.perf_counter)
 
     @property
@@ -176,7 +176,9 @@ class Page:
         sample = self.entries.sample
         if self.list_keys is None or not (self.entries.is_streamed or isinstance(sample, PackedRecords)):
             return self.body
-        return replaced_at(self.body, self.list_keys, [*sample, *[self.last_entry] * self.entries.is_streamed])
+        return replaced_at(
+            self.body, self.list_keys, [*sample, *(self.last_entries if self.entries.is_streamed else ())]
+        )
 
     @functools.cached_property
     def key(self) -> JsonLocation | None:

@@ -25,7 +25,8 @@ _RUNS = 8  # four calls and four jobs
 _OWN_BYTES = 48 * MB  # what a run may use without asking
 _LEAST_SHARED_BYTES = 400 * MB  # so that no setting refuses an ordinary export
 _STREAMING_BYTES = 200 * MB  # the batches and buffers between a source and its sinks
-_BYTES_PER_JSON_BYTE = 25  # parsed, for the several pages or records that are on their way to a sink at once
+_USUAL_PARSED_BYTES = 160 * MB
+_BYTES_PER_JSON_BYTE = 70  # parsed, for the three long records that may be on their way to a sink at once
 _SMALL_JSON_BYTES = 3 * MB
 _USUAL_JSON_BYTES = 6 * 1024 * 1024
 _POLL_SECONDS = 0.1
@@ -101,7 +102,9 @@ class RunMemory:
     def keep_for_json(self, length: int) -> None:
         """Keep the memory to stream pages or records of this many bytes. Call this before parsing."""
         if length > _SMALL_JSON_BYTES:  # all usual sizes ask for the same, so that a run seldom has to ask twice
-            self.keep_for_streaming(_BYTES_PER_JSON_BYTE * max(length, _USUAL_JSON_BYTES))
+            most = shared_bytes() - 2 * _STREAMING_BYTES  # a guess of the worst case must not refuse the run
+            for_long_record = min(most, _BYTES_PER_JSON_BYTE * length) if length > _USUAL_JSON_BYTES else 0
+            self.keep_for_streaming(int(max(_USUAL_PARSED_BYTES, for_long_record)))
 
     @contextlib.contextmanager
     def waiting_to_parse(self, length: int) -> Iterator[None]:

@@ -51,6 +51,13 @@ class PackedRecords(Sequence[Any], abc.ABC):
 class ColumnRecords(PackedRecords):
     """Records that are stored by column. Only `table.block` makes them, and this class spares its users Arrow's import."""
 
+    has_locale_text: bool
+    where: tuple[str, ...]
+
+    @abc.abstractmethod
+    def inside(self, *where: str) -> Self:
+        """Return the records with more of their location, such as the sheet that they are on."""
+
     @abc.abstractmethod
     def raw_records(self) -> list[Any]:
         """Return the records for a sink that names no columns."""

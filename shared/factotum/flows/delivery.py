@@ -22,7 +22,7 @@ from factotum.contracts.sink import (
 )
 from factotum.contracts.source import FilesLoaded, SourceInfo
 from factotum.core.errors import bad_request
-from factotum.core.records import ColumnRecords, as_list
+from factotum.core.records import ColumnRecords, as_list, estimate_size
 from factotum.core.run import Run
 from factotum.core.text.exact import Json
 from factotum.table.masked import MaskedFields
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 
 # A memo is stored in the same commit as the rows. If the run then dies, the next run learns from it what was delivered.
 MakeMemo = Callable[[list[Output]], Json]
+_LONGEST_BLANK = 100_000  # bytes. A longer record is not decoded to see whether it is empty
 
 
 def _open_collector(run: Run, *args: Any, **options: Any) -> "Collector":
@@ -86,6 +87,12 @@ class _OpenSink:
     sink: Sink
     traits: SinkTraits
     shape: SinkShape | None  # None if the sink takes records as they come, instead of a table
+
+
+def _are_blank(records: Sequence[Any]) -> bool:
+    return estimate_size(records[:1]) < _LONGEST_BLANK and all(
+        records[at] in (None, {}, []) for at in range(len(records))
+    )
 
 
 def _latest_turn(group: list[_OpenSink]) -> PublishTurn:
@@ -169,7 +176,7 @@ class Delivery:
     def add(self, records: Sequence[Any], part: SourcePart = WHOLE_SOURCE) -> None:
         """Add a batch of records for every sink, with any secrets masked."""
         records = self._masked.shown(records)
-        self._is_blank = self._is_blank and all(records[at] in (None, {}, []) for at in range(len(records)))
+        self._is_blank = self._is_blank and _are_blank(records)
         if self._streaming_sinks(Form.RECORDS) and part.role is BatchRole.ROWS:
             self.stream(Form.RECORDS, records.raw_records() if isinstance(records, ColumnRecords) else as_list(records))
         self.add_to_tables(records, part)

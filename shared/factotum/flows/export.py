@@ -1,6 +1,7 @@
 """An export reads a source to its end, and delivers the records to its sinks."""
 
 import contextlib
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -123,7 +124,7 @@ def read_and_stage(run: Run, options: ExportOptions, source: Source, delivery: D
             elif has_rows_or_columns(records):
                 rows += len(records)
                 run.report.progress.rows_read.add(len(records))
-                delivery.add(records, part)
+                delivery.add(copy.copy(records), part)  # the guards hold packed records, and need not hold them decoded
     if rows < (options.min_rows or 0):
         message = (
             f"Only {rows} records arrived, and minRows is {options.min_rows}. Nothing was written. Check the source."

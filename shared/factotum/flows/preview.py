@@ -98,10 +98,24 @@ def _describe(secrets: RunSecrets, table: Table, table_name: str, max_bytes: int
             {"name": column.name, "source": column.source, "type": column.field.kind, "sqlType": types[column.name]}
             for column in table.columns
         ],
-        "columnTypes": {name: data_type.declaration for name, data_type in proposed.items() if data_type},
+        "columnTypes": {
+            column.name: data_type.declaration
+            for column in table.columns
+            if (data_type := proposed[column.name]) and not _would_lose_its_type(table, column)
+        },
         "createTable": _write_create_table(table_name, types) if types else None,
         "translator": {"type": "TabularTranslator", "typeConversion": True, "mappings": mappings},
     }
+
+
+def _would_lose_its_type(table: Table, column: Column) -> bool:
+    """Say whether a column of a Parquet source has a type that no declaration would keep."""
+    stored, parent = column.field.stored_type, (column.keys or ())[:-1][:1]
+    if column.declared:
+        return False
+    if any(whole.keys == parent and whole.field.stored_type for whole in table.objects):
+        return True
+    return bool(stored and (stored.native is not None or (stored.kind is Kind.DOUBLE and not column.field.source_type)))
 
 
 def _encode_sample_rows(secrets: RunSecrets, columns: _ColumnSamples, max_bytes: int) -> list[orjson.Fragment]:

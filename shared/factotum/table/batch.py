@@ -46,7 +46,7 @@ class TableBatch:
         fits = not column.declared or column.surely_fits(target)
         with self._naming_row(column, target):
             cells = self._standard(column, sent, None if fits or target.format else target.kind)
-            return casts.to_array(cells, target, surely_fits=fits, accepts_iso=self.part.has_locale_text)
+            return casts.to_array(cells, target, surely_fits=fits, accepts_iso=self._may_have_real_dates(sent))
 
     def texts(self, column: Column) -> pa.Array:
         """Return a column as exact text. Raises `Failure` if a value does not fit the column's declared type."""
@@ -75,7 +75,11 @@ class TableBatch:
             return self._standard(column, sent, None)
         with self._naming_row(column, declared):
             cells = self._standard(column, sent, None if declared.format else declared.kind)
-            return casts.to_cells(cells, declared, accepts_iso=self.part.has_locale_text)
+            return casts.to_cells(cells, declared, accepts_iso=self._may_have_real_dates(sent))
+
+    def _may_have_real_dates(self, sent: Cells) -> bool:
+        """Say whether a file may have stored dates as dates. Those are in ISO 8601, whatever format was declared."""
+        return self.part.has_locale_text or sent.holds is CellType.NATIVE
 
     def _standard(self, column: Column, sent: Cells, kind: Kind | None) -> Cells:
         """Return cells as JSON would hold them, with any local numbers or dates of this kind in their plain form."""

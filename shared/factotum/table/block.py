@@ -1,8 +1,7 @@
-"""Rows that arrive as columns, as a table in a file does, and the types that such a source gives its columns."""
+"""Rows that arrive as columns, as a table in a file does."""
 
 import io
 import pickle
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from decimal import Decimal
@@ -13,11 +12,10 @@ import pyarrow.compute as pc
 
 from factotum.core.records import ColumnRecords, estimate_size, values_at
 from factotum.core.text import exact
-from factotum.core.text.paths import MISSING, JsonLocation
+from factotum.core.text.paths import MISSING, FieldPath, JsonLocation
 from factotum.table import native
-from factotum.table.cells import Cells, CellType, to_ipc
-from factotum.table.field_stats import FieldStats
-from factotum.table.values.types import TIMES, DataType, Kind
+from factotum.table.cells import Cells, to_ipc
+from factotum.table.values.types import DataType, Kind
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,7 @@ class ColumnBlock(ColumnRecords):
     types: dict[str, DataType] = field(default_factory=dict)  # if the file stores them. Dates in a list are ISO 8601
     has_locale_text: bool = False  # its numbers and dates may be text in a local style, such as 1.234,5
     only_if_named: frozenset[str] = frozenset()  # columns that a sink gets only if it names them
+    where: tuple[str, ...] = ()  # which of a source's responses and tables it is from, if there are several
 
     def __len__(self) -> int:
         return self.rows
@@ -55,29 +54,40 @@ class ColumnBlock(ColumnRecords):
         values = native.to_list(self.columns[str(keys[0])])
         return values_at(values, keys[1:]) if keys[1:] else values
 
+    def inside(self, *where: str) -> Self:
+        return replace(self, where=(*where, *self.where))
+
     def with_constants(self, fields: dict[str, Any]) -> Self:
         return replace(self, columns={name: [value] * self.rows for name, value in fields.items()} | self.columns)
 
     def rewritten(
         self, is_in: Callable[[bytes], bool], rewrite: Callable[[str, list[Any]], tuple[str, list[Any]]]
     ) -> Self:
-        columns = dict(
-            rewrite(name, native.to_list(values))
-            if is_in(name.encode() + b"\n" + _as_lines(values))
-            else (name, values)
-            for name, values in self.columns.items()
-        )
-        types = {name: kept for name, kept in self.types.items() if columns.get(name) is self.columns[name]}
+        def rewrite_texts(keys: FieldPath, texts: list[Any]) -> list[Any]:
+            value: Any = texts
+            for key in reversed(keys[1:]):
+                value = {key: value}
+            _, value = rewrite(keys[0], value)
+            for _ in keys[1:]:
+                (value,) = value.values()
+            return list(value)
+
+        columns, types = {}, dict(self.types)
+        for name, values in self.columns.items():
+            is_found = is_in(_as_lines(values))
+            if is_found and not isinstance(values, list):
+                values = native.with_texts(values, rewrite_texts, (name,))
+                is_found = is_in(_as_lines(values))
+            if is_found or is_in(name.encode()):  # not only in texts, so the column loses its type
+                types.pop(name, None)
+                name, values = rewrite(name, native.to_list(values))
+            columns[name] = values
         return replace(self, columns=columns, types=types)
 
     def renamed(self, names: dict[str, str]) -> Self:
         """Return the block with each column renamed. `names` must have every column."""
         columns = {names[name]: values for name, values in self.columns.items()}
         return replace(self, columns=columns, types={names[name]: data_type for name, data_type in self.types.items()})
-
-    def has_values(self, name: str) -> bool:
-        values = self.columns[name]
-        return bool((values.count(None) if isinstance(values, list) else values.null_count) < self.rows)
 
     def _decode(self) -> list[Any]:
         lists = map(native.to_list, self.columns.values())
@@ -134,59 +144,3 @@ class _PlainUnpickler(pickle.Unpickler):
 def load_plain(data: bytes) -> Any:
     """Unpickle plain values and decimals. Anything else is refused, so no code can run."""
     return _PlainUnpickler(io.BytesIO(data)).load()
-
-
-class SourceTypes:
-    """Collects the types that files give their columns, such as a workbook's dates.
-
-    A column keeps such a type only if every value in the column came with that type.
-    """
-
-    def __init__(self) -> None:
-        self._types: dict[str, set[DataType]] = defaultdict(set)
-        self._untyped: set[str] = set()
-        self._stored: dict[str, set[DataType | None]] = defaultdict(set)  # None for values that had no Arrow type
-
-    def note_block(self, block: ColumnBlock, *, keeps_arrays: bool) -> None:
-        """Note the types of a block's columns, and the columns that have values but no type."""
-        for name, values in block.columns.items():
-            if name in block.types:
-                self._types[name].add(block.types[name])
-            elif block.has_values(name):
-                self._untyped.add(name)
-            if keeps_arrays and not isinstance(values, list) and values.type != pa.null():
-                is_native = Cells.of_array(values).holds is CellType.NATIVE
-                self._stored[name].add(
-                    block.types[name] if name in block.types and not is_native else native.type_of(values.type)
-                )
-            elif block.has_values(name):
-                self._stored[name].add(None)
-
-    def note_records(self, records: Sequence[Any]) -> None:
-        """Note the fields that have values in some records, since records have no types."""
-        objects = (record for record in records if isinstance(record, dict))
-        self.note_untyped({name for record in objects for name, value in record.items() if value is not None})
-
-    def note_untyped(self, names: Iterable[str]) -> None:
-        """Note some fields that have had values with no type."""
-        for name in names:
-            self._untyped.add(name)
-            self._stored[name].add(None)
-
-    def apply_to(self, fields: dict[str, FieldStats]) -> dict[str, FieldStats]:
-        """Return the fields, each with its source type and its stored type if it has them."""
-        common = {name: _common_type(types) for name, types in self._types.items() if name not in self._untyped}
-        stored = {name: next(iter(types)) for name, types in self._stored.items() if len(types) == 1}
-        return fields | {
-            name: replace(fields.get(name, FieldStats()), source_type=common.get(name), stored_type=stored.get(name))
-            for name in common | {name: found for name, found in stored.items() if found}
-        }
-
-
-def _common_type(types: set[DataType]) -> DataType | None:
-    """Return the one type that holds all of these types, or None."""
-    kinds = {data_type.kind for data_type in types}
-    if kinds == {Kind.DATE, Kind.DATETIME} or (len(kinds) == 1 and kinds <= set(TIMES)):
-        times = (data_type for data_type in types if data_type.kind in TIMES)
-        return max(times, key=lambda data_type: data_type.places or 0)
-    return next(iter(types)) if len(types) == 1 else None

@@ -19,7 +19,7 @@ import pyarrow.compute as pc
 from factotum.core.text.date_formats import LAST_YEAR_OF_TWO_DIGITS, MONTH_NUMBERS, DateFormat
 from factotum.table.cells import Cells, CellType, may_contain
 from factotum.table.columns import Column
-from factotum.table.native import arrow_type
+from factotum.table.native import arrow_type, can_cast
 from factotum.table.values import conversions
 from factotum.table.values.types import (
     DATES_AND_TIMES,
@@ -71,13 +71,18 @@ def cast_typed(cells: Cells, data_type: DataType) -> pa.Array | None:
         return None
     if array.type == wanted:
         return None if types.is_string(wanted) else array
-    with contextlib.suppress(pa.ArrowInvalid):
+    with contextlib.suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
         if types.is_integer(array.type) and data_type.kind in EXACT_NUMBERS:
             return array.cast(wanted)
         if types.is_timestamp(array.type) and types.is_timestamp(wanted):
             return array.cast(wanted)
         if types.is_float32(array.type) and types.is_float64(wanted):
             return array.cast(pa.string()).cast(wanted)  # by its shortest text, so that 0.1 stays 0.1
+        if types.is_float64(array.type) and types.is_float32(wanted):
+            narrow = array.cast(wanted)
+            return narrow if narrow.cast(pa.string()).equals(array.cast(pa.string())) else None
+        if data_type.native is not None and can_cast(array.type, wanted):
+            return array.cast(wanted)
     return None
 
 
@@ -412,6 +417,9 @@ def _wider_type(values: Iterable[Any], current: DataType, room_for_places: int) 
                 places, has_zone = max(places, len(moment.fraction)), has_zone or bool(moment.at.tzinfo)
             if places <= MAX_PLACES:
                 return DataType(Kind.DATETIMEOFFSET if has_zone else Kind.DATETIME, places=places)
+        elif current.kind is Kind.DOUBLE and current.native is not None:
+            list(map(conversions.double, values))
+            return DataType(Kind.DOUBLE)
         elif current.kind in EXACT_NUMBERS:
             as_number = conversions.converter_to(DataType(Kind.DECIMAL, precision=0), is_inferred=True)
             sizes = {conversions.digits_of(number) for number in filter(None, map(as_number, values))}

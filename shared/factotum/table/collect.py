@@ -12,15 +12,16 @@ from factotum.core.text import exact
 from factotum.core.text.paths import FieldPath, names_in
 from factotum.table import casts
 from factotum.table.batch import TableBatch
-from factotum.table.block import ColumnBlock, SourceTypes
+from factotum.table.block import ColumnBlock
 from factotum.table.cells import Cells, CellType
 from factotum.table.columns import Column, apply_column_types, choose_columns, flatten_fields
-from factotum.table.field_stats import NULL, FieldStats
+from factotum.table.field_stats import FieldStats
 from factotum.table.parts import WHOLE_SOURCE, SourcePart
 from factotum.table.pivot import BATCH_BYTES, Pivot, PivotedBatch, Record, from_frame, to_frame
 from factotum.table.shape import SinkShape
 from factotum.table.spool import Spool
 from factotum.table.table import Table
+from factotum.table.unroll import BATCH_ROWS, UnrolledRow, Unroller
 
 _FEW_ROWS = 500  # fewer rows than this wait for more, since each batch has a cost for each column
 _MAX_PENDING_BYTES = 6 * 1024 * 1024
@@ -28,70 +29,6 @@ _JSON_BATCH_BYTES = 4 * 1024 * 1024
 _LEARNING_ROWS = 200  # the first records, which show the fields
 _CELL_BYTES = 16
 _KEPT_BYTES = 48 * 1024 * 1024  # the first batches stay in memory as they are, and only the rest are spooled
-BATCH_ROWS = 2000
-
-
-class UnrolledRow(dict[str, Any]):
-    """A row that has a digest of its record's children. The digest tells two versions of one parent apart."""
-
-    __slots__ = ("origin",)
-    origin: int
-
-
-class Unroller:
-    """Turns records into rows. In each row, one element takes the place of the array.
-
-    A record whose array is empty gives one row, with null in that place.
-    """
-
-    def __init__(self, path: str | None, *, notes_origins: bool = False) -> None:
-        self.notes_origins = notes_origins and bool(path)
-        self.keys: FieldPath = tuple(names_in(path)) if path else ()
-        self.outermost = self.keys  # the first array on the path
-        self.found_array = False
-        self.found_child = False
-
-    def rows(self, records: list[Any]) -> Iterator[list[dict[str, Any]]]:
-        """Yield the rows of some records, in lists of bounded length."""
-        if set(map(type, records)) != {dict}:
-            records = [record if isinstance(record, dict) else {"value": record} for record in records]
-        if not self.keys:
-            yield from (records[start : start + BATCH_ROWS] for start in range(0, len(records), BATCH_ROWS))
-            return
-        unrolled = itertools.chain.from_iterable(map(self._rows_of, records))
-        while rows := list(itertools.islice(unrolled, BATCH_ROWS)):
-            yield rows
-
-    def _rows_of(self, record: dict[str, Any]) -> Iterator[dict[str, Any]]:
-        if not self.notes_origins:
-            yield from self._unroll(record, self.keys)
-            return
-        origin = hash(exact.encode_sorted(record.get(self.keys[0])))
-        for row in map(UnrolledRow, self._unroll(record, self.keys)):
-            row.origin = origin
-            yield row
-
-    def _unroll(self, value: Any, keys: FieldPath) -> Iterator[Any]:
-        """Yield a copy of a value for each element of the array at a path inside it."""
-        if not keys:
-            yield from self._children(value)
-        elif isinstance(value, list):
-            self.outermost = self.outermost[: len(self.keys) - len(keys)]
-            for element in value or [None]:
-                yield from self._unroll(element, keys)
-        elif isinstance(value, dict) and keys[0] in value:
-            yield from (value | {keys[0]: inner} for inner in self._unroll(value[keys[0]], keys[1:]))
-        else:
-            yield value
-
-    def _children(self, value: Any) -> list[Any]:
-        """Return an array's elements, or a list of one null if it is empty. Any other value is its own only element."""
-        if isinstance(value, list):
-            self.found_array = True
-        children = value if isinstance(value, list) else [value]
-        if any(child is not None for child in children):
-            self.found_child = True
-        return children or [None]
 
 
 class Collector:
@@ -119,7 +56,6 @@ class Collector:
         self._pending: list[Record] = []
         self._pending_json: list[JsonRecords] = []  # only one of the two has rows
         self._pending_bytes = 0
-        self._source_types, self._has_blocks = SourceTypes(), False
         self._only_if_named: frozenset[str] = frozenset()
         self._parts = [(1, WHOLE_SOURCE)]  # each with the number of its first row
 
@@ -135,32 +71,25 @@ class Collector:
             self._parts.append((self.rows + 1, part))
         if isinstance(records, ColumnBlock):
             self._add_block(records)
-            return
-        if self._has_blocks:  # one source may have several formats
-            self._source_types.note_records(records)
-        if records and isinstance(records, JsonRecords) and not (self._unroll_by or self._version_of):
+        elif records and isinstance(records, JsonRecords) and not (self._unroll_by or self._version_of):
             self._add_json(records)
         else:
             self._add_records(as_list(records))
 
     def _add_block(self, block: ColumnBlock) -> None:
-        """Spool a block as it is, unless its rows must be unrolled."""
-        if not self._has_blocks:
-            self._has_blocks = True
-            self._flush()
-            self._source_types.note_untyped(
-                name for name, field in self._pivot.root.members.items() if field.types - {NULL}
-            )
-        self._source_types.note_block(block, keeps_arrays=not self._unroll_by)
-        self._only_if_named = block.only_if_named
-        if self._unroll_by and block.rows:
-            self._add_records(block.decoded)
-            return
+        """Spool a block's arrays as they are."""
         self._flush()
-        pivoted = self._pivot.pivot_block(block)
-        if block.rows:
-            self.rows += block.rows
-            self._store(pivoted)
+        self._only_if_named = block.only_if_named
+        for rows, origins in self._unroller.blocks(block):
+            self._run.deadline.check()
+            pivoted = self._pivot.pivot_block(rows)
+            if self._version_of:
+                pivoted.versions = Cells.of(list(map(self._version_of, rows)))
+            if origins:
+                pivoted.origins = Cells.of(origins)
+            if rows:
+                self.rows += len(rows)
+                self._store(pivoted)
 
     def _add_json(self, records: JsonRecords) -> None:
         """Keep records as the JSON that arrived, and spool them once there are enough."""
@@ -199,7 +128,7 @@ class Collector:
         if len(records) > _LEARNING_ROWS and not self._pivot.root.members:
             self._store_json_as_rows(records[:_LEARNING_ROWS])
             records = records[_LEARNING_ROWS:]
-        if pivoted := self._pivot.pivot_json(records):
+        if len(records) > 1 and (pivoted := self._pivot.pivot_json(records)):
             self._store(pivoted)
         else:
             self._store_json_as_rows(records)
@@ -241,7 +170,7 @@ class Collector:
     def table(self, shape: SinkShape) -> Table:
         """Return all the rows so far as a table, with the columns that one sink asks for."""
         self._flush()
-        found = self._source_types.apply_to(self._pivot.root.members)
+        found = self._pivot.root.members
         if not shape.columns:
             named = set(map(_comparable, [*shape.column_types, *self._unroller.keys[:1]]))
             unnamed = {name for name in self._only_if_named if _comparable(name) not in named}

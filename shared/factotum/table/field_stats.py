@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from decimal import Context, Decimal, Rounded, localcontext
 from typing import Any, Literal
 
-from factotum.table.values.types import MAX_PRECISION, DataType, Kind
+from factotum.table.values.types import MAX_PRECISION, TIMES, DataType, Kind
 
 ValueKind = Literal["text", "boolean", "integer", "decimal"]
 NULL = type(None)
@@ -19,9 +19,30 @@ class FieldStats:
     whole_digits: int = 0
     scale: int = 0
     fits_64_bits: bool = True
-    source_type: DataType | None = None  # the type that the field has in its files, if they agree
-    stored_type: DataType | None = None  # the same, down to its Arrow type, which a file with types keeps
+    source_types: set[DataType | None] = field(default_factory=set)  # that files gave it. None for values with no type
+    stored_types: set[DataType | None] = field(default_factory=set)  # the same, down to the Arrow type
     has_unmeasured_floats: bool = False  # their digits are counted only if the values must decide the type
+
+    @property
+    def source_type(self) -> DataType | None:
+        """The one type that holds all the types that files gave the field, if every value came with a type."""
+        types = set(filter(None, self.source_types))
+        kinds = {data_type.kind for data_type in types}
+        if not types or None in self.source_types:
+            return None
+        if kinds == {Kind.DATE, Kind.DATETIME} or (len(kinds) == 1 and kinds <= set(TIMES)):
+            return max((one for one in types if one.kind in TIMES), key=lambda one: one.places or 0)
+        return types.pop() if len(types) == 1 else None
+
+    @property
+    def stored_type(self) -> DataType | None:
+        """The type that a file with types keeps, if every value came in the same Arrow type."""
+        return next(iter(self.stored_types)) if len(self.stored_types) == 1 else None
+
+    def note_values(self, source_type: DataType | None = None) -> None:
+        """Note that some values came in no Arrow type."""
+        self.source_types.add(source_type)
+        self.stored_types.add(None)
 
     @property
     def is_leaf(self) -> bool:

@@ -14,7 +14,8 @@ import pyarrow.compute as pc
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.core.text import exact
-from factotum.table.values.types import MAX_PRECISION, MICROSECONDS, TIMES, DataType, Kind
+from factotum.core.text.paths import FieldPath
+from factotum.table.values.types import MAX_PLACES, MAX_PRECISION, MICROSECONDS, TIMES, DataType, Kind
 
 _types = pa.types
 _PLAIN_TYPES = {
@@ -64,6 +65,50 @@ def type_of(stored: pa.DataType) -> DataType:
         return DataType(Kind.DATE)
     nearest = DataType(Kind.STRING if isinstance(stored, pa.BaseExtensionType) else _KINDS.get(stored, Kind.STRING))
     return nearest if arrow_type(nearest) == stored else replace(nearest, native=stored)
+
+
+def source_type_of(array: pa.Array) -> DataType | None:
+    """Return the type that a sink without Arrow's types gives an array, or None if the values must decide."""
+    found = replace(type_of(array.type), native=None, places=None)
+    if _types.is_timestamp(array.type) and array.type.unit == "ns":
+        in_microseconds = array.cast(pa.timestamp("us", array.type.tz), safe=False)
+        return found if in_microseconds.cast(array.type).equals(array) else replace(found, places=MAX_PLACES)
+    has_infinity = found.kind is Kind.DOUBLE and pc.is_inf(array.cast(pa.float64())).true_count
+    return None if found.kind is Kind.STRING or has_infinity else found
+
+
+def can_cast(source: pa.DataType, wanted: pa.DataType) -> bool:
+    """Say whether two types differ only in their sizes or units, so that a safe cast keeps every value or fails."""
+    if source == wanted or _types.is_null(source):
+        return True
+    if is_list(source) and is_list(wanted):
+        return can_cast(source.value_type, wanted.value_type)
+    if _types.is_struct(source) and _types.is_struct(wanted):
+        return source.names == wanted.names and all(
+            can_cast(*(one.type for one in pair)) for pair in zip(source, wanted, strict=True)
+        )
+    if _types.is_timestamp(source) and _types.is_timestamp(wanted):
+        return (source.tz is None) == (wanted.tz is None)
+    if _types.is_floating(source) and _types.is_floating(wanted):
+        return bool(source.bit_width < wanted.bit_width)
+    families = (_types.is_integer, _types.is_decimal, _types.is_time, _types.is_duration, _is_text, _is_binary)
+    return not _types.is_null(wanted) and any(is_in(source) and is_in(wanted) for is_in in families)
+
+
+def with_texts(array: pa.Array, rewrite: Callable[[FieldPath, list[Any]], list[Any]], keys: FieldPath = ()) -> pa.Array:
+    """Rewrite the texts at any depth of an array, and keep its type. `rewrite` gets the path of the texts too."""
+    stored = array.type
+    if _types.is_string(stored) or _types.is_large_string(stored):
+        return pa.array(rewrite(keys, array.to_pylist()), stored)
+    if _types.is_struct(stored) and stored.names:
+        members = [with_texts(array.field(index), rewrite, (*keys, name)) for index, name in enumerate(stored.names)]
+        return pa.StructArray.from_arrays(members, fields=list(stored), mask=array.is_null())
+    if _types.is_list(stored) or _types.is_large_list(stored):
+        whole = pa.concat_arrays([array])  # a slice's offsets cannot go with a mask
+        return type(whole).from_arrays(
+            whole.offsets, with_texts(whole.values, rewrite, keys), stored, mask=whole.is_null()
+        )
+    return array
 
 
 def plain_values(array: pa.Array) -> "pa.Array | list[Any]":
@@ -138,6 +183,7 @@ def _is_any_of(*tests: Callable[[pa.DataType], bool]) -> Callable[[pa.DataType],
 
 _is_text = _is_any_of(_types.is_string, _types.is_large_string, _types.is_string_view, _types.is_null)
 _is_binary = _is_any_of(_types.is_binary, _types.is_large_binary, _types.is_binary_view, _types.is_fixed_size_binary)
+is_list = _is_any_of(_types.is_list, _types.is_large_list, _types.is_fixed_size_list)
 _CONVERSIONS: list[tuple[Callable[[pa.DataType], bool], Callable[[pa.Array], Any]]] = [
     (_is_text, lambda array: array.cast(pa.string())),
     (_types.is_boolean, lambda array: array),
@@ -149,7 +195,7 @@ _CONVERSIONS: list[tuple[Callable[[pa.DataType], bool], Callable[[pa.Array], Any
     (_is_binary, _per_value(lambda data: base64.b64encode(data).decode())),
     (_types.is_struct, _convert_structs),
     (_types.is_map, _convert_maps),
-    (_is_any_of(_types.is_list, _types.is_large_list, _types.is_fixed_size_list), _convert_lists),
+    (is_list, _convert_lists),
     (_types.is_dictionary, lambda array: plain_values(array.dictionary_decode())),
     (lambda stored: isinstance(stored, pa.BaseExtensionType), _convert_extension),
 ]

@@ -18,6 +18,7 @@ from factotum.table import casts, native, structs
 from factotum.table.block import ColumnBlock
 from factotum.table.cells import ABSENT, BatchTooLarge, ByteBudget, Cells, CellType, to_ipc
 from factotum.table.field_stats import NULL, FieldStats
+from factotum.table.values.types import DataType
 
 BATCH_BYTES = 8 * 1024 * 1024
 MAX_FIELDS = 20_000
@@ -113,17 +114,33 @@ class Pivot:
                 self._add_field(pivoted, path, member, column, ByteBudget())
             else:
                 self._add_array(pivoted, path, member, column)
+            if pivoted.nodes[path].is_object is not None or not pivoted.nodes[path].own.are_all_null:
+                member.note_values()
 
     def pivot_block(self, block: ColumnBlock) -> PivotedBatch:
         """Turn a block into a batch, without copying the block's arrays."""
         pivoted = PivotedBatch(block.rows)
         self._make_fields(self.root, list(block.columns))
         for name, values in block.columns.items():
+            member, source_type = self.root.members[name], block.types.get(name)
             if not isinstance(values, list):
-                self._add_array(pivoted, (name,), self.root.members[name], values)
-            elif values:
-                self._add_field(pivoted, (name,), self.root.members[name], values, ByteBudget())
+                self._add_typed(pivoted, (name,), member, values, source_type)
+                continue
+            member.source_types |= {source_type} if source_type else set()
+            if values and self._add_field(pivoted, (name,), member, values, ByteBudget()):
+                member.note_values(source_type)
         return pivoted
+
+    def _add_typed(
+        self, pivoted: PivotedBatch, keys: FieldPath, member: FieldStats, array: pa.Array, source_type: DataType | None
+    ) -> None:
+        """Add an array from a file that has types, and note those types."""
+        if source_type or array.null_count < len(array):
+            member.source_types.add(source_type)
+        if array.type != pa.null():
+            is_native = Cells.of_array(array).holds is CellType.NATIVE
+            member.stored_types.add(source_type if source_type and not is_native else native.type_of(array.type))
+        self._add_array(pivoted, keys, member, array)
 
     def _add_array(self, pivoted: PivotedBatch, keys: FieldPath, member: FieldStats, array: pa.Array) -> None:
         """Add an array to a batch as it is. A struct or a map is an object, so its members are added too."""
@@ -135,7 +152,7 @@ class Pivot:
             self._make_fields(member, array.type.names)
             pivoted.nodes[keys] = PivotedField(Cells.nulls(len(array), None), array.is_valid(), cells)
             for name, values in zip(array.type.names, array.flatten(), strict=True):
-                self._add_array(pivoted, (*keys, name), member.members[name], values)
+                self._add_typed(pivoted, (*keys, name), member.members[name], values, native.source_type_of(values))
         elif cells.are_all_null:
             pivoted.nodes[keys] = PivotedField(Cells.nulls(len(array), None))
         elif pa.types.is_map(array.type):
@@ -152,7 +169,8 @@ class Pivot:
         self._make_fields(parent, names)
         budget.spend(4 * len(names) * len(objects))  # now, so that sparse rows are split before any work is done
         for name, values in zip(names, columns, strict=True):
-            self._add_field(pivoted, (*keys, name), parent.members[name], values, budget)
+            if self._add_field(pivoted, (*keys, name), parent.members[name], values, budget):
+                parent.members[name].note_values()
 
     def _make_fields(self, parent: FieldStats, names: list[str]) -> None:
         """Start the statistics of any new fields. Refuse too many fields."""
@@ -165,8 +183,8 @@ class Pivot:
 
     def _add_field(
         self, pivoted: PivotedBatch, keys: FieldPath, member: FieldStats, found: list[Any], budget: ByteBudget
-    ) -> None:
-        """Add one field's values to a batch, and the members of any objects among them."""
+    ) -> bool:
+        """Add one field's values to a batch, and the members of any objects among them. Say whether any is not null."""
         # A column at a time, so that most of the work on each value happens in C.
         values, types, absent = found, set(map(type, found)), None
         if _Absent in types:
@@ -177,7 +195,7 @@ class Pivot:
             member.measure(values, types)
         if dict not in types:
             pivoted.nodes[keys] = PivotedField(replace(Cells.of(values, types, budget), absent=absent))
-            return
+            return types != {NULL}
         objects = found if len(types) == 1 else [_as_object(value) for value in found]
         # An object with no members has nowhere else to go.
         is_kept = self._keeps_whole(keys) or not any(objects)
@@ -185,6 +203,7 @@ class Pivot:
         own, is_object = _split_off_objects(values, types, budget)
         pivoted.nodes[keys] = PivotedField(replace(own, absent=absent), is_object, whole)
         self._add_members(pivoted, keys, member, objects, budget)
+        return True
 
 
 def _note_array(member: FieldStats, array: pa.Array) -> None:

@@ -10,6 +10,7 @@ Nothing is cut or rounded: a value that does not fit raises a `Failure` that nam
 Arrow is imported on first use, since a sink that streams records does not need it.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -48,14 +49,26 @@ class Table:
     def with_native_objects(self) -> "Table":
         """Return the table with each struct or map of a Parquet source as one column, as it was in the source.
 
-        An object stays flattened if one of its members has a declared type, or if another column has its name.
+        An object stays flattened if it is unrolled, if one of its members has a declared type, or if another column has its name.
         """
         names = {column.name.casefold() for column in self.columns}
-        declared = {column.keys[:1] for column in self.columns if column.declared and column.keys}
+        flattened = {column.keys[:1] for column in self.columns if column.declared and column.keys} | {
+            self.unrolled[:1]
+        }
         native = (column for column in self.objects if column.field.stored_type and column.name.casefold() not in names)
-        whole = {column.keys: column for column in native if column.keys not in declared}
-        columns = (whole.get((column.keys or ())[:1], column) for column in self.columns)
-        return replace(self, columns=list({column.name: column for column in columns}.values()), objects=[])
+        whole = {column.keys: column for column in native if column.keys not in flattened}
+        kept = {id(own := whole.get((column.keys or ())[:1], column)): own for column in self.columns}.values()
+        uses = Counter(column.flat_name.casefold() for column in kept)
+
+        def unrenamed(column: Column) -> Column:  # its clash may have been with a member that is now inside its object
+            had_a_clash = column.keys and column.name == column.name_in_a_clash
+            return (
+                replace(column, name=column.flat_name)
+                if had_a_clash and uses[column.flat_name.casefold()] == 1
+                else column
+            )
+
+        return replace(self, columns=list(map(unrenamed, kept)) if whole else self.columns, objects=[])
 
     def find_misfit(self, column: Column, current: DataType, room_for_places: int) -> "Misfit | None":
         """Return the first value of a column that does not fit a type that earlier values chose, or else None."""

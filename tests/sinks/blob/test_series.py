@@ -416,7 +416,7 @@ def test_a_series_keeps_native_types_and_flattens_objects(app, lake):
     }
     schema = load_parquet(app, lake, 1, first).schema
     later = load_parquet(app, lake, 2, {"n": [2], "b": [b"\x00"], "l": [[2]], "s": [{"x": 1, "y": "new"}]})
-    assert later.schema.types[:3] == schema.types == [pa.int8(), pa.binary(), pa.list_(pa.int64())]
+    assert later.schema.types[:4] == schema.types == [pa.int8(), pa.binary(), pa.list_(pa.int64()), pa.int64()]
     assert later.to_pylist() == [{"n": 2, "b": b"\x00", "l": [2], "s_x": 1, "s_y": "new"}]
 
 
@@ -424,3 +424,26 @@ def test_a_series_that_has_native_values_as_text_keeps_them_as_text(app, lake, d
     lake.client.upload_blob(days.name(1), as_parquet(pa.table({"b": ["/w=="], "l": ["[1]"], "f": [0.5]})))
     later = load_parquet(app, lake, 2, {"b": [b"\x00"], "l": [[2]], "f": pa.array([0.1], pa.float32())})
     assert later.to_pylist() == [{"b": "AA==", "l": "[2]", "f": 0.1}]
+
+
+def test_the_members_of_a_struct_keep_their_types_in_a_series(app, lake):
+    load_parquet(app, lake, 1, {"s": [{"x": 0.5}]})
+    assert (
+        repr(load_parquet(app, lake, 2, {"s": [{"x": 1 / 300}, {"x": float("nan")}]})["s_x"].to_pylist())
+        == f"[{1 / 300}, nan]"
+    )
+
+
+def test_a_series_takes_values_that_fit_its_native_types(app, lake):
+    first = {"tags": [["a"]], "ids": [[1]], "ratio": pa.array([1], pa.float32()), "at": pa.array([0], pa.time64("us"))}
+    later = {
+        "tags": [[]],
+        "ids": pa.array([[2]], pa.list_(pa.int32())),
+        "ratio": [0.5],
+        "at": pa.array([1], pa.time32("ms")),
+    }
+    schema = load_parquet(app, lake, 1, first).schema
+    assert load_parquet(app, lake, 2, later) == pa.table(later).cast(schema)
+    for name, values, advice in [("ratio", [1 / 3], "double"), ("ids", [["007"]], "string"), ("tags", [[1]], "string")]:
+        with pytest.raises(AssertionError, match=f"SeriesDiffers.*{name}.{{1,6}}{advice}"):
+            load_parquet(app, lake, 3, later | {name: values})

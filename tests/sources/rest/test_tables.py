@@ -9,10 +9,10 @@ import pytest
 from factotum.formats.readers import delimited
 from factotum.sources.rest import decoding, table_body
 from sandbox.server import Response
-from tests.file_support import xlsx
+from tests.file_support import xlsx, zipped
 from tests.formats.calls import convert
 from tests.formats.test_native_types import NATIVE, file_of
-from tests.table_support import parquet
+from tests.table_support import parquet, upsert_sink
 
 DAY = datetime.date(2026, 1, 31)
 TYPED = {"id": [1, 2, 3], "day": [DAY] * 3, "ratio": [0.5, 1e21, None]}
@@ -121,3 +121,44 @@ def test_a_lone_page_decodes_only_the_wanted_columns(export, api, monkeypatch):
         == b"id\r\n1\r\n2\r\n3\r\n"
     )
     assert decoded == {"id"} and export.reply["warnings"] == ["Fields that columns leaves out: day, ratio."]
+
+
+LOCAL = {"a.csv": b"id;d;n\n1;13/01/2026;1,5\n", "b.csv": b"id,d,n\n2,01/13/2026,1.25\n"}
+DECLARED = {"columnTypes": {"d": "date", "n": "decimal(9,3)"}, "pagination": "none"}
+
+
+@pytest.mark.parametrize("way", ["zip", "forEach"])
+def test_each_file_has_its_own_way_to_write_numbers_and_dates(export, api, way):
+    files = dict(LOCAL)
+
+    def answer(request):
+        if way == "zip":
+            return as_file(zipped(files))
+        return as_file(files[request.path[1:]]) if ".csv" in request.path else [{"name": name} for name in files]
+
+    server = api(answer)
+    settings = DECLARED | ({"forEach": {"url": "/{name}", "pagination": "none"}} if way == "forEach" else {})
+    assert export.file(server, "out.csv", **settings) == b"id,d,n\r\n1,2026-01-13,1.5\r\n2,2026-01-13,1.25\r\n"
+    files["b.csv"] = b"id,d,n\n2,01/13/2026,1.234\n"
+    message = export.fails(server, 422, "out.csv", **settings)
+    assert "could be" in message and ("b.csv" if way == "zip" else "parent 2") in message
+
+
+def test_a_masked_link_keeps_its_column_s_type(export, api, secret):
+    key = "7310582964013757"
+    links = [[{"url": f"https://x.example/a?key={key}", "ratio": 0.5}], None]
+    server = api(as_file(file_of({"links": links})))
+    table = parquet(export.file(server, "out.parquet", headers={"X-Key": secret(key)}, pagination="none"))
+    assert table["links"].to_pylist() == [[{"url": "https://x.example/a?key=***", "ratio": 0.5}], None]
+
+
+def test_a_lone_row_of_a_binary_file_is_no_error(export, api):
+    server = api(as_file(file_of({"status": ["failed"], "error": ["boom"]})))
+    assert export.rows(server, pagination="none") == [{"status": "failed", "error": "boom"}]
+
+
+def test_the_newer_version_of_a_table_s_row_wins_an_upsert(app, api, db):
+    server = api(as_file(file_of({"id": [1, 1], "at": [9, 3], "text": ["new", "old"]})))
+    request = {"url": server.url, "pagination": "none", "incremental": {"cursorField": "at", "parameter": "since"}}
+    app.ok("ExportApi", request | {"sink": upsert_sink(db)})
+    assert db.rows("text") == [("new",)]

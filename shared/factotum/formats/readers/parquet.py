@@ -1,7 +1,6 @@
 """The reader of Parquet. Each column keeps the Arrow type that it has in the file."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import IO
 
 import pyarrow as pa
@@ -11,8 +10,7 @@ import pyarrow.parquet as pq
 from factotum.contracts.reader import FileChunk, ReadContext, Unreadable
 from factotum.formats.readers.cell_patterns import unique_names
 from factotum.table.block import ColumnBlock
-from factotum.table.native import type_of
-from factotum.table.values.types import MAX_PLACES, DataType, Kind
+from factotum.table.native import source_type_of
 
 _BLOCK_BYTES = 2 * 1024 * 1024
 _MAX_BATCH_ROWS = 16_384
@@ -93,7 +91,7 @@ def _decoded_bytes(array: pa.Array) -> int:
 
 def _make_block(names: list[str], arrays: list[pa.Array]) -> ColumnBlock:
     columns = dict(zip(names, map(_standard_array, arrays), strict=True))
-    types = {name: found for name, array in columns.items() if (found := _source_type(array))}
+    types = {name: found for name, array in columns.items() if (found := source_type_of(array))}
     return ColumnBlock(len(arrays[0]) if arrays else 0, columns, types)
 
 
@@ -129,13 +127,3 @@ def _with_unique_members(stored: pa.DataType) -> pa.DataType:
             else pa.list_(element, getattr(stored, "list_size", -1))
         )
     return stored
-
-
-def _source_type(array: pa.Array) -> DataType | None:
-    """Return the type that a sink without Arrow's types gives an array, or None if the values must decide."""
-    found = replace(type_of(array.type), native=None, places=None)
-    if _types.is_timestamp(array.type) and array.type.unit == "ns":
-        in_microseconds = array.cast(pa.timestamp("us", array.type.tz), safe=False)
-        return found if in_microseconds.cast(array.type).equals(array) else replace(found, places=MAX_PLACES)
-    has_infinity = found.kind is Kind.DOUBLE and pc.is_inf(array.cast(pa.float64())).true_count
-    return None if found.kind is Kind.STRING or has_infinity else found

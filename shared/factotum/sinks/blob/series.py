@@ -272,7 +272,8 @@ class Series:
             raise Failure(
                 Code.SERIES_DIFFERS,
                 f"The files under this path keep the types of {earlier.path}, and {'; '.join(problems[:5])}. Nothing was written. "
-                f'Use "columnTypes": {orjson.dumps(needed).decode()} with a new path, or after rewriting the old files with those types.',
+                f'Use "columnTypes": {orjson.dumps(needed).decode()} with a new path, or after rewriting the old files with those types. '
+                "If earlier requests declared these columns, declare them in the same way instead.",
             )
         return columns
 
@@ -298,7 +299,7 @@ def _flattened(table: Table, earlier: FileSchema | None) -> Table:
     def flat(column: Column) -> Column:
         stored = column.field.stored_type
         is_map = stored and isinstance(stored.native, pa.MapType) and not table.is_picked
-        return replace(column, field=replace(column.field, stored_type=None)) if is_map else column
+        return replace(column, field=replace(column.field, stored_types=set())) if is_map else column
 
     return replace(table, columns=list(map(flat, table.columns)), objects=[])
 

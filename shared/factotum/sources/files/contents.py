@@ -82,7 +82,7 @@ def records_in(
         content, _, _ = json_document.buffer_json(document.json)
         if isinstance(content, Spool):
             closing.callback(content.close)
-        body = json_document.parse(content, lambda spool: outline(context.run.deadline, spool))
+        body = json_document.parse(content, lambda spool: outline(context.run, spool))
         if path:
             body = path.with_embedded_json(body)
             path = path.with_keys_as_column(body)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import re
 from abc import abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -14,7 +15,7 @@ from factotum.contracts.source import ParentFields
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, Refusal
 from factotum.core.parallel import chain_in_parallel
-from factotum.core.records import with_leading_fields
+from factotum.core.records import ColumnRecords, with_leading_fields
 from factotum.core.request.fields import WholeNumber, comma_separated
 from factotum.core.request.model import Model, rule
 from factotum.core.request.placeholders import NOT_A_PLACEHOLDER, Placeholders
@@ -196,14 +197,17 @@ def _read_level(top: Pager, level: Children, parents: Batches, inherited: list[s
     read = functools.partial(_read_child, top, level, inherited, findings)
 
     def streams() -> Iterator[Iterable[Sequence[Any]]]:
+        numbers = itertools.count(1)
         for batch in parents:
-            yield from [[batch]] if isinstance(batch, RowlessParents) else map(read, batch)
+            yield from [[batch]] if isinstance(batch, RowlessParents) else map(read, batch, numbers)
 
     yield from chain_in_parallel(top.api.run.deadline, streams(), level.concurrency)
     findings.raise_if_in_doubt()
 
 
-def _read_child(top: Pager, level: Children, inherited: list[str], findings: Findings, parent: Any) -> Batches:
+def _read_child(
+    top: Pager, level: Children, inherited: list[str], findings: Findings, parent: Any, number: int
+) -> Batches:
     report = top.api.run.report
     parent_fields = {name: parent[name] for name in inherited}
     for field in level.parent_fields:
@@ -216,6 +220,8 @@ def _read_child(top: Pager, level: Children, inherited: list[str], findings: Fin
     try:
         for batch in pager.packed_batches():
             has_rows = has_rows or bool(batch)
+            if isinstance(batch, ColumnRecords):
+                batch = batch.inside(f"the response for parent {number}")
             yield with_leading_fields(batch, parent_fields, _refuse_own_field) if parent_fields else batch
         if parent_fields and not has_rows:
             yield RowlessParents(BatchRole.CHILDLESS_PARENTS, parent_fields)

@@ -152,7 +152,7 @@ def _contents(file_chunks: Iterator[FileChunk], decoded: DecodedResponse) -> Ite
                 yield Document(_located(content.json))
                 continue
             if isinstance(content, ColumnRecords):
-                content = _with_first_spellings(cast("ColumnBlock", content), decoded)
+                content = _with_first_spellings(cast("ColumnBlock", content), decoded).inside(*chunk.where)
             decoded.last_rows = [*decoded.last_rows, *content[-2:]][-2:]
             yield content
 

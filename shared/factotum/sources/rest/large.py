@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from factotum.contracts.reader import MAX_RECORD_BYTES
-from factotum.core.deadline import Deadline
 from factotum.core.records import JsonRecords
+from factotum.core.run import Run
 from factotum.core.text import exact
 from factotum.sources.rest.document import LongArray, LongObject, record_too_large
 from factotum.sources.rest.json_index import LargeValue, MemberRun, SpoolReader, enclosed, index_document, split_array
@@ -20,14 +20,25 @@ _KEPT_BYTES = 1024 * 1024
 _Outline = tuple[Any, int]  # a value, and how many bytes of JSON it holds
 
 
-def outline(deadline: Deadline, spool: Spool) -> Any:
+def outline(run: Run, spool: Spool) -> Any:
     """Parse a spool, with a `LongArray` or a `LongObject` for each value that is not worth holding. Raises ValueError."""
-    reader = SpoolReader(deadline, spool)
+    reader = SpoolReader(run.deadline, spool)
     if root := index_document(reader):
+        run.memory.keep_for_json(_longest_record(root))
         return _outline_of(reader, root)[0]
     if len(text := reader.read(0, MAX_RECORD_BYTES + 1)) > MAX_RECORD_BYTES:
         raise record_too_large()
     return exact.decode(text)
+
+
+def _longest_record(value: LargeValue) -> int:
+    """Return the size of the longest piece of a value that may be parsed at once."""
+
+    def longest_in(part: MemberRun | LargeValue) -> int:
+        is_parsed_whole = value.brackets == b"[]" and not _is_too_large(part)
+        return part.size if isinstance(part, MemberRun) or is_parsed_whole else _longest_record(part)
+
+    return max(map(longest_in, value.parts), default=0)
 
 
 def _outline_of(reader: SpoolReader, value: LargeValue) -> _Outline:

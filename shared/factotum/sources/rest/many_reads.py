@@ -89,7 +89,8 @@ class ManyReads:
             for records, part in source.read():
                 if read.values:
                     records = with_leading_fields(records, read.values, partial(_refuse_other_value, read.values))
-                part = replace(part, label=label, rank=rank, constants=constants, combination=read.combination)
+                own_label = ", ".join(filter(None, (label, part.label)))
+                part = replace(part, label=own_label, rank=rank, constants=constants, combination=read.combination)
                 yield read, SourceBatch(records, part)
         except Failure as failure:
             failure.message = f"For {read.label}: {failure.message}"

@@ -2,14 +2,14 @@
 
 import contextlib
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from factotum.clients.graphql import nested_sizes
 from factotum.contracts.source import ReadOutcome, RequestCounts, SourceBatch, SourceInfo
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
-from factotum.core.records import as_list
+from factotum.core.records import ColumnRecords, as_list
 from factotum.core.report import RunReport
 from factotum.core.text.paths import names_in
 from factotum.guards.findings import Findings
@@ -55,6 +55,8 @@ class PagedSource:
                     refuse_cut_lists(self.pager.api.run.report, as_list(records), names_in(path), sizes)
                 found = self._deepest_findings()
                 part = SourcePart(has_locale_text=found.has_locale_text, omits_empty_lists=found.is_xml, role=role)
+                if isinstance(records, ColumnRecords):  # each table has its own way to write numbers and dates
+                    part = replace(part, label=", ".join(records.where), has_locale_text=records.has_locale_text)
                 yield SourceBatch(records, part)
 
     def _deepest_findings(self) -> Findings:

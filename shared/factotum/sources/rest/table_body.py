@@ -1,5 +1,6 @@
 """Holds a response that is a table, such as CSV or Parquet, in the blocks that its reader gave."""
 
+import copy
 import itertools
 import pickle
 from collections.abc import Iterable, Iterator, Sequence
@@ -55,7 +56,8 @@ class TableBody:
         return self._kept[0] if self._kept else []
 
     def batches(self) -> Iterator[Sequence[Any]]:
-        return itertools.chain(self._kept, map(_from_frame, self._spool.frames()))
+        kept = map(copy.copy, self._kept)  # so that what is decoded from a batch does not stay
+        return itertools.chain(kept, map(_from_frame, self._spool.frames()))
 
     def frames(self) -> Iterator[bytes]:
         """Yield the table as bytes, for a job's journal."""
@@ -67,8 +69,10 @@ class TableBody:
 
 
 def _to_frame(batch: Sequence[Any]) -> bytes:
-    return pickle.dumps(to_plain(batch))
+    return pickle.dumps([*to_plain(batch), batch.where if isinstance(batch, ColumnBlock) else ()])
 
 
 def _from_frame(frame: bytes) -> Sequence[Any]:
-    return from_plain(*load_plain(frame))
+    description, values, where = load_plain(frame)
+    batch = from_plain(description, values)
+    return batch.inside(*where) if isinstance(batch, ColumnBlock) else batch

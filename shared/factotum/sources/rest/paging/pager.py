@@ -218,9 +218,9 @@ class Pager:
         if page.length and reader.plan.records_path and not reader.plan.records_are_declared:
             findings.note_records_path(reader.plan.records_path)
         if page.length and not page.entries.is_streamed:
-            page.last_entry = page.entries.sample[-1]
+            page.last_entries = page.entries.sample[-1:]
         for rows in filter(None, reader.rows(page, self._new_entries(page, entries))):
-            page.last_row = rows[-1]
+            page.last_rows = rows[-1:]
             findings.has_locale_text = reader.decoded.has_locale_text
             findings.is_xml = reader.decoded.format == "xml"
             yield rows
@@ -228,7 +228,7 @@ class Pager:
 
     def _new_entries(self, page: Page, entries: Entries) -> Iterator[Sequence[Any]]:
         for batch in filter(None, entries.batches()):
-            page.last_entry = batch[-1]
+            page.last_entries = batch[-1:]
             yield self._shifts.new_entries(batch)
 
     def _save_progress(self, page: Page) -> None:

@@ -157,7 +157,7 @@ class PageReader:
             )
         locate = self._checked_xml_list if fetched.decoded.format == "xml" else self._checked_list
         if not isinstance(fetched.content, bytes | Spool):
-            locate = self._checked_table
+            locate = functools.partial(self._checked_table, fetched.decoded.format)
             self.header = fetched.content.header if self.header is None else self.header
         is_empty = fetched.status == 204 or has_mark(self.protocol.empty_marks, body, fetched.headers)
         located = Located(None) if is_empty else locate(call, body, what)
@@ -279,7 +279,7 @@ class PageReader:
     def _outline(self, spool: Spool) -> Any:
         from factotum.sources.rest.large import outline  # only a large response needs it
 
-        return outline(self.api.run.deadline, spool)
+        return outline(self.api.run, spool)
 
     def _check_table(self, decoded: DecodedResponse, body: Any, what: str) -> None:
         earlier, columns = {name.casefold() for name in self.columns}, list(decoded.columns)
@@ -290,11 +290,11 @@ class PageReader:
             refuse_error_as_rows(self.api.run, columns, decoded.last_rows, what)
         self.columns = self.columns or columns
 
-    def _checked_table(self, call: Call, body: Any, what: str) -> Located:
+    def _checked_table(self, table_format: str, call: Call, body: Any, what: str) -> Located:
         """Take a table's rows as the list. Nothing inside a row is a candidate."""
         if not self._takes_every_row:
             raise Failure(Code.RECORDS_MISSING, f"{what} is a table, but the pages before it were not. Check the API.")
-        if len(body) == 1 and is_only_status(body[0]):
+        if table_format == "csv" and len(body) == 1 and is_only_status(body[0]):  # no API's error is a binary file
             refuse_error_as_record(self.api.run, call, body[0], what)
         if body:
             self.plan = dataclasses.replace(self.plan, records_path=self.plan.records_path or "$")

@@ -90,7 +90,7 @@ def _confirm_past(prober: Prober, past: Paginator, request: Call, findings: Find
     first = prober.first
     if not first.length or first.entries.is_streamed or past.request(request, {}) != first.call:
         return None
-    first.last_entry = first.last_row = first.entries.sample[-1]
+    first.last_entries = first.last_rows = first.entries.sample[-1:]
     with contextlib.suppress(ProbingStopped), ignoring(Code.PAGING_NOT_FOLLOWED):
         if (position := past.advance(first, {})) is None:
             return None

@@ -1,6 +1,7 @@
 """Defines the paging styles. To add a style, write a `Paginator` here and list it in `STYLES`."""
 
 import dataclasses
+import itertools
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urljoin, urlsplit
@@ -199,7 +200,7 @@ class LastRecord(Paginator):
     def advance(self, page: Page, position: Position) -> Position | None:
         if not page.length:
             return None
-        for record in (page.last_row, page.last_entry):
+        for record in itertools.chain(page.last_rows, page.last_entries):
             if not is_absent(value := parse_path(self.path).get(record)):
                 return {"after": value}
         message = f"The paging could not be followed. A page's last record has no {self.path}. Correct recordPath."
