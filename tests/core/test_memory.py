@@ -56,7 +56,7 @@ def test_a_heavy_run_waits_for_another_and_a_small_run_does_not(runs):
     with first.memory.holding(SHEET, 1492 * MB):
         waiting = wait_for(second, 1000)
         small.memory.keep(LIST, 48 * MB)
-        small.memory.keep_for_json(2 * MB)
+        small.memory.keep_for_json(b'{"id": 12345, "name": "Some name"},' * 30_000)
     waiting.result(10)
 
 
@@ -148,3 +148,14 @@ def test_a_chain_parses_only_a_few_megabytes_ahead(runs, size, ahead):
     eventually(lambda: len(arrived) == 6 and len(parsed) > ahead)
     assert len(parsed) == 1 + ahead
     assert list(chain) == [1, 2, 3, 4, 5]
+
+
+@pytest.mark.slow
+def test_json_is_weighed_by_its_values_and_never_refused(monkeypatch):
+    monkeypatch.setenv("MEMORY_MB", "2048")
+    shares = []
+    for text in (b"x" * 9 * MB, b"[1.5]," * 500_000, b"[1.5]," * 2_500_000):
+        with contextlib.closing(Run().memory) as run_memory:
+            run_memory.keep_for_json(text)
+            shares.append(run_memory.shared() // MB)
+    assert shares == [152, 472, 1196]

@@ -245,3 +245,8 @@ def test_the_path_reported_for_a_bare_array_refuses_a_later_wrapper():
     path = found["collectionReference"]
     assert read({"a.json": '[{"id": 3}]'}, collectionReference=path) == [{"id": 3}]
     assert read_fails({"a.json": '{"data": [{"id": 1}]}'}, collectionReference=path).startswith("RecordsMissing")
+
+
+def test_a_null_among_records_that_are_keyed_by_id_is_a_row():
+    rows = read({"a.json": '{"700": {"n": 0}, "701": {"n": 1}, "999": null}'})
+    assert rows == [{"_key": "700", "n": 0}, {"_key": "701", "n": 1}, {"_key": "999", "value": None}]

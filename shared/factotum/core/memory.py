@@ -25,10 +25,10 @@ _RUNS = 8  # four calls and four jobs
 _OWN_BYTES = 48 * MB  # what a run may use without asking
 _LEAST_SHARED_BYTES = 400 * MB  # so that no setting refuses an ordinary export
 _STREAMING_BYTES = 200 * MB  # the batches and buffers between a source and its sinks
-_USUAL_PARSED_BYTES = 160 * MB
-_BYTES_PER_JSON_BYTE = 70  # parsed, for the three long records that may be on their way to a sink at once
-_SMALL_JSON_BYTES = 3 * MB
-_USUAL_JSON_BYTES = 6 * 1024 * 1024
+_PARSED_STEP_BYTES = 160 * MB  # parsing asks for whole steps, so that a run seldom has to ask twice
+_PARSED_AT_ONCE = 3  # the pages or long records that may be on their way to a sink
+_BYTES_PER_JSON_VALUE = 100
+_SAMPLE_STRIDE = 61
 _POLL_SECONDS = 0.1
 
 _changed = threading.Condition()
@@ -99,12 +99,15 @@ class RunMemory:
         """Keep the memory of a read that has turned out to be long."""
         self.keep(_STREAMING, _STREAMING_BYTES + more)
 
-    def keep_for_json(self, length: int) -> None:
-        """Keep the memory to stream pages or records of this many bytes. Call this before parsing."""
-        if length > _SMALL_JSON_BYTES:  # all usual sizes ask for the same, so that a run seldom has to ask twice
-            most = shared_bytes() - 2 * _STREAMING_BYTES  # a guess of the worst case must not refuse the run
-            for_long_record = min(most, _BYTES_PER_JSON_BYTE * length) if length > _USUAL_JSON_BYTES else 0
-            self.keep_for_streaming(int(max(_USUAL_PARSED_BYTES, for_long_record)))
+    def keep_for_json(self, text: bytes) -> None:
+        """Keep the memory to stream pages or records like this JSON. Call this before parsing."""
+        sample = text[::_SAMPLE_STRIDE]
+        values = _SAMPLE_STRIDE * sum(map(sample.count, b",[{"))
+        needed = _PARSED_AT_ONCE * (2 * len(text) + _BYTES_PER_JSON_VALUE * values)
+        if needed > _OWN_BYTES:
+            steps = math.ceil((needed - _STREAMING_BYTES / 2) / _PARSED_STEP_BYTES)
+            most = shared_bytes() - 2 * _STREAMING_BYTES  # an estimate must not refuse a run, so at worst it runs alone
+            self.keep_for_streaming(int(max(0, min(steps * _PARSED_STEP_BYTES, most))))
 
     @contextlib.contextmanager
     def waiting_to_parse(self, length: int) -> Iterator[None]:

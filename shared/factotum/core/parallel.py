@@ -161,12 +161,11 @@ def chain_in_parallel(deadline: Deadline, streams: Iterable[Iterable[T]], width:
 
 
 def wait_to_parse(memory: RunMemory, size: int) -> None:
-    """Wait for the memory to parse `size` bytes of JSON.
+    """Wait for the turn to parse a response of `size` bytes.
 
     In a chain, the streams ahead parse only a few megabytes between them, and then wait until they are read. So hold
     no lock that the stream which is being read may need.
     """
-    memory.keep_for_json(size)
     if channel := getattr(_producing, "channel", None):
         with memory.waiting_to_parse(size):
             channel.wait_for_room(size)

@@ -20,7 +20,7 @@ from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.core.memory import MB
 from factotum.core.parallel import produce_ahead
-from factotum.core.records import JsonRecords, estimate_size, has_rows_or_columns
+from factotum.core.records import estimate_size, has_rows_or_columns
 from factotum.core.run import Run
 from factotum.core.text import exact
 from factotum.core.text.exact import Json
@@ -115,8 +115,6 @@ def read_and_stage(run: Run, options: ExportOptions, source: Source, delivery: D
     rows = size = 0
     with contextlib.closing(produce_ahead(run.deadline, source.read())) as batches:
         for records, part in batches:
-            if isinstance(records, JsonRecords):  # they are not parsed yet, and one of them may be very long
-                run.memory.keep_for_json(records.size)
             if size < _SHORT_READ_BYTES and (size := size + estimate_size(records)) >= _SHORT_READ_BYTES:
                 run.memory.keep_for_streaming(_BYTES_PER_FURTHER_SINK * max(0, len(options.targets) - 1))
             if part.role in PARENTS:

@@ -230,7 +230,9 @@ def is_keyed_by_id(holder: dict[str, Any]) -> bool:
         holds_objects = isinstance(record, list) and all(isinstance(element, dict) for element in record)
         return holds_objects and bool(_TWO_DIGITS_IN_A_ROW.search(key))
 
-    return bool(holder) and all(is_id(key, record) for key, record in holder.items())
+    # A record that has been deleted may be null.
+    given = {key: record for key, record in holder.items() if record is not None or not _LIKE_AN_ID.search(key)}
+    return bool(given) and all(is_id(key, record) for key, record in given.items())
 
 
 def _is_keyed_by_name(holder: dict[str, Any], keys: JsonLocation) -> bool:

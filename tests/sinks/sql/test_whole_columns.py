@@ -154,3 +154,9 @@ def test_python_does_no_work_for_each_cell_or_for_each_pair_of_columns(feed, db)
     few = calls_for(10, 100)
     assert calls_for(200, 100) < few + 100
     assert calls_for(10, 400) < 4 * few
+
+
+@on_one_database
+def test_sqlite_refuses_a_bare_number_that_its_json_column_would_round(feed, db):
+    db.run("CREATE TABLE {T} (v json)")
+    assert "row 2" in feed.fails([{"v": 1}, {"v": 10**22 + 1}], db.sink("replace")).lower()

@@ -158,8 +158,10 @@ def test_incremental_windows_carry_on_from_the_last_one_finished(events, load):
 
     assert ids(run("2026-01-03T09:00:00Z")) == list(range(24))
     assert run("2026-01-03T23:00:00Z") == []
-    events.fail(lambda request: request.query["from"].startswith("2026-01-04"), Response(400), times=2)
+    broken_days = ["2026-01-04"]
+    events.fail(lambda request: request.query["from"][:10] in broken_days, Response(400), times=9)
     assert run("2026-01-05T01:00:00Z") == "SourceRefused"
+    broken_days.clear()
     assert ids(run("2026-01-09T01:00:00Z")) == list(range(24, 96))
     assert ids(run("2026-01-09T01:00:00Z", reset=True)) == list(range(72, 96))
 

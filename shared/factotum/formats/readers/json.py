@@ -31,7 +31,7 @@ def read(context: ReadContext, file: IO[bytes], *, expects_lines: bool = False) 
     start, chunks = peek(read_utf8(context, file), _LONGEST_FIRST_LINE)
     refuse_nul(start[:4].decode("latin-1"))
     if _is_json_lines(start, expects_lines):
-        yield from (FileChunk(records, {"format": "jsonl"}) for records in _read_records(chunks))
+        yield from (FileChunk(records, {"format": "jsonl"}) for records in _read_records(context, chunks))
     elif start.strip():
         yield FileChunk(Document(chunks), {"format": "json"})
 
@@ -47,7 +47,7 @@ def _is_json_lines(start: bytes, is_expected: bool) -> bool:
     return True
 
 
-def _read_records(chunks: Iterator[bytes]) -> Iterator[JsonRecords]:
+def _read_records(context: ReadContext, chunks: Iterator[bytes]) -> Iterator[JsonRecords]:
     """Yield the values of JSON Lines, in one batch for each chunk."""
     rest, number = b"", 1
     for chunk in itertools.chain(chunks, [b"\n\n"]):
@@ -55,6 +55,7 @@ def _read_records(chunks: Iterator[bytes]) -> Iterator[JsonRecords]:
         end = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1  # a last CR may be half of a line break
         texts, lines = _split_lines(data[:end], number)
         if texts:
+            context.run.memory.keep_for_json(data)
             yield JsonRecords(texts)
         rest, number = data[end:], number + lines
         if len(rest) > MAX_RECORD_BYTES:

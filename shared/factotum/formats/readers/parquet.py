@@ -1,6 +1,6 @@
 """The reader of Parquet. Each column keeps the Arrow type that it has in the file."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import IO
 
 import pyarrow as pa
@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from factotum.contracts.reader import FileChunk, ReadContext, Unreadable
+from factotum.core.memory import Use
 from factotum.formats.readers.cell_patterns import unique_names
 from factotum.table.block import ColumnBlock
 from factotum.table.native import source_type_of
@@ -16,20 +17,23 @@ _BLOCK_BYTES = 2 * 1024 * 1024
 _MAX_BATCH_ROWS = 16_384
 _FIRST_BATCH_ROWS = 16  # where only reading some rows shows how large they are
 _BUFFER_BYTES = 32 * 1024 * 1024  # shared among the columns
+_DICTIONARY_BYTES = 16 * 1024 * 1024  # likewise
+_PAGE_BYTES = 1024 * 1024  # the limit that most writers set
+_MEMORY_USE = Use("Reading so many columns of Parquet", "Name fewer in columns")
 _types = pa.types
 
 
 def read(context: ReadContext, file: IO[bytes]) -> Iterator[FileChunk]:
     """Yield the rows of a Parquet file, with the types of its columns."""
     try:
-        for block in _read_blocks(file, context.is_wanted):
+        for block in _read_blocks(context, file):
             context.run.deadline.check()
             yield FileChunk(block, {"format": "parquet"})
     except (pa.ArrowException, OSError, OverflowError, UnicodeError) as error:
         raise Unreadable(f"It is not a whole Parquet file that the app can read ({error}). Write it again.") from None
 
 
-def _read_blocks(file: IO[bytes], is_wanted: Callable[[str], bool]) -> Iterator[ColumnBlock]:
+def _read_blocks(context: ReadContext, file: IO[bytes]) -> Iterator[ColumnBlock]:
     """Yield an empty block that names every column, and then the wanted columns in blocks of bounded size."""
     # Spark's old timestamps would overflow as nanoseconds, in the years 1 and 9999.
     options = {"pre_buffer": False, "coerce_int96_timestamp_unit": "us", "page_checksum_verification": True}
@@ -38,7 +42,9 @@ def _read_blocks(file: IO[bytes], is_wanted: Callable[[str], bool]) -> Iterator[
     names = unique_names(schema.names)
     yield _make_block(names, [pa.nulls(0, field.type) for field in schema])
     # With no column wanted, the first is still read for the number of rows.
-    wanted = {own for own, name in zip(schema.names, names, strict=True) if is_wanted(name)} or set(schema.names[:1])
+    wanted = {own for own, name in zip(schema.names, names, strict=True) if context.is_wanted(name)} or set(
+        schema.names[:1]
+    )
     names = [name for own, name in zip(schema.names, names, strict=True) if own in wanted]
     leaves = [index for index, path in enumerate(paths) if path[0] in wanted]
     buffer_size = min(4 * 1024 * 1024, max(16_384, _BUFFER_BYTES // max(1, len(leaves))))
@@ -47,7 +53,8 @@ def _read_blocks(file: IO[bytes], is_wanted: Callable[[str], bool]) -> Iterator[
         chunks = {leaf: group.column(leaf) for leaf in leaves}
         # A repeated text is stored once, so the file's sizes say little. It stays a dictionary until its size is known.
         repeating = [leaf for leaf, chunk in chunks.items() if _may_repeat_texts(chunk)]
-        coded = [leaf for leaf in repeating if len(paths[leaf]) == 1 and _can_stay_coded(chunks[leaf])]
+        coded = [leaf for leaf in repeating if len(paths[leaf]) == 1 and _can_stay_coded(chunks[leaf], len(repeating))]
+        context.run.memory.keep(_MEMORY_USE, sum(map(_bytes_to_decode, chunks.values())))
         parquet = pq.ParquetFile(file, metadata=metadata, buffer_size=buffer_size, read_dictionary=coded, **options)
         stored_bytes = sum(chunk.total_uncompressed_size for chunk in chunks.values())
         most = _rows_of_a_block(max(stored_bytes // max(1, group.num_rows), 8 * len(leaves)))
@@ -68,9 +75,14 @@ def _may_repeat_texts(chunk: pq.ColumnChunkMetaData) -> bool:
     return is_coded and chunk.physical_type == "BYTE_ARRAY"
 
 
-def _can_stay_coded(chunk: pq.ColumnChunkMetaData) -> bool:
-    """Say whether a chunk is little more than a small dictionary. Arrow would copy a large one for every batch."""
-    is_small = chunk.total_uncompressed_size <= _BLOCK_BYTES + 2 * chunk.num_values
+def _bytes_to_decode(chunk: pq.ColumnChunkMetaData) -> int:
+    """Return about what Arrow holds while it reads a chunk: a page, and the dictionary both as stored and decoded."""
+    return 3 * min(int(chunk.total_uncompressed_size), _PAGE_BYTES)
+
+
+def _can_stay_coded(chunk: pq.ColumnChunkMetaData, chunks: int) -> bool:
+    """Say whether a chunk is little more than a small dictionary. Arrow copies the dictionaries for every batch."""
+    is_small = chunk.total_uncompressed_size <= min(_BLOCK_BYTES, _DICTIONARY_BYTES // chunks) + 2 * chunk.num_values
     return is_small and not any(name.startswith("DELTA") for name in chunk.encodings)
 
 

@@ -82,6 +82,8 @@ def records_in(
         content, _, _ = json_document.buffer_json(document.json)
         if isinstance(content, Spool):
             closing.callback(content.close)
+        else:
+            context.run.memory.keep_for_json(content)
         body = json_document.parse(content, lambda spool: outline(context.run, spool))
         if path:
             body = path.with_embedded_json(body)

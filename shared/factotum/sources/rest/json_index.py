@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from factotum.contracts.reader import MAX_RECORD_BYTES
-from factotum.core.deadline import Deadline
+from factotum.core.run import Run
 from factotum.core.text import exact
 from factotum.sources.rest.document import record_too_large
 from factotum.table.spool import Spool
@@ -52,12 +52,17 @@ class LargeValue(NamedTuple):
 class SpoolReader:
     """Reads a spool's bytes by their position. This is quick for positions that only rise."""
 
-    def __init__(self, deadline: Deadline, spool: Spool) -> None:
-        self._deadline, self._spool = deadline, spool
+    def __init__(self, run: Run, spool: Spool) -> None:
+        self._deadline, self._memory, self._spool = run.deadline, run.memory, spool
         self._rewind()
 
     def _rewind(self) -> None:
         self._frames, self._held, self._start = self._spool.frames(), bytearray(), 0
+
+    def read_to_parse(self, part: MemberRun | LargeValue) -> bytes:
+        """Return the bytes of a part, once there is memory to parse them."""
+        self._memory.keep_for_json(text := self.read(part.start, part.size))
+        return text
 
     def read(self, start: int, size: int) -> bytes:
         """Return `size` bytes, or fewer at the end."""

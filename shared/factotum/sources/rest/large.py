@@ -22,23 +22,12 @@ _Outline = tuple[Any, int]  # a value, and how many bytes of JSON it holds
 
 def outline(run: Run, spool: Spool) -> Any:
     """Parse a spool, with a `LongArray` or a `LongObject` for each value that is not worth holding. Raises ValueError."""
-    reader = SpoolReader(run.deadline, spool)
+    reader = SpoolReader(run, spool)
     if root := index_document(reader):
-        run.memory.keep_for_json(_longest_record(root))
         return _outline_of(reader, root)[0]
     if len(text := reader.read(0, MAX_RECORD_BYTES + 1)) > MAX_RECORD_BYTES:
         raise record_too_large()
     return exact.decode(text)
-
-
-def _longest_record(value: LargeValue) -> int:
-    """Return the size of the longest piece of a value that may be parsed at once."""
-
-    def longest_in(part: MemberRun | LargeValue) -> int:
-        is_parsed_whole = value.brackets == b"[]" and not _is_too_large(part)
-        return part.size if isinstance(part, MemberRun) or is_parsed_whole else _longest_record(part)
-
-    return max(map(longest_in, value.parts), default=0)
 
 
 def _outline_of(reader: SpoolReader, value: LargeValue) -> _Outline:
@@ -90,7 +79,7 @@ def _outline_object(reader: SpoolReader, value: LargeValue) -> _Outline:
 def _outline_members(reader: SpoolReader, part: MemberRun | LargeValue) -> _Outline:
     """Return the members in one part of an object."""
     if isinstance(part, MemberRun):
-        return _decode(enclosed(reader.read(part.start, part.size), b"{}")), part.size
+        return _decode(enclosed(reader.read_to_parse(part), b"{}")), part.size
     member, size = _outline_of(reader, part)
     return {part.name: member}, size
 
@@ -115,13 +104,13 @@ def _object_batches(reader: SpoolReader, value: LargeValue) -> Iterator[dict[str
 
 def _records(reader: SpoolReader, part: MemberRun | LargeValue) -> JsonRecords:
     """Return the elements in one part of an array."""
-    return JsonRecords(split_array(enclosed(reader.read(part.start, part.size), b"[]")))
+    return JsonRecords(split_array(enclosed(reader.read_to_parse(part), b"[]")))
 
 
 def _whole_or_outline(reader: SpoolReader, value: LargeValue) -> _Outline:
     if _is_too_large(value):
         return _outline_of(reader, value)
-    return _decode(reader.read(value.start, value.size)), value.size
+    return _decode(reader.read_to_parse(value)), value.size
 
 
 def _is_too_large(part: MemberRun | LargeValue) -> bool:

@@ -94,7 +94,9 @@ class Sqlite(Dialect):
         cast = super().cast_for(column_type)
         if isinstance(column_type, sa.Numeric):
             return lambda cells: _mixed(cast(cells).to_pylist(), _integer_or_float)
-        if isinstance(column_type, sa.JSON | sa.String | sa.Boolean | sa.Uuid):
+        if isinstance(column_type, sa.JSON):  # SQLite stores a bare number in such a column as a number
+            return values.checked(cast, _integer_or_float, lambda texts: pc.match_substring_regex(texts, r"^-?\d"))
+        if isinstance(column_type, sa.String | sa.Boolean | sa.Uuid):
             return cast
         convert = _integer_or_text if values.holds_text(column_type) else conversions.blank_as_null(_integer_or_text)
         return lambda cells: _mixed(cells.values(), convert)

@@ -263,6 +263,8 @@ class PageReader:
         return located
 
     def _parse(self, fetched: Download) -> Any:
+        if isinstance(fetched.content, bytes):
+            self.api.run.memory.keep_for_json(fetched.content)
         body = self._parse_around_list(fetched) or parse(fetched.content, self._outline)
         if self.records:
             return self.records.with_embedded_json(body)
