@@ -111,10 +111,8 @@ def to_new_table(url: str, database: str) -> Callable[[], int]:
         with tempfile.TemporaryDirectory() as folder, psycopg.connect(database.replace("+psycopg", "")) as connection:
             query = fetch_pages(None, url, Path(folder))
             (rows,) = duck.execute(f"COPY ({query}) TO '{folder}/rows.csv'").fetchone()
-            columns = (
-                f'"{name}" {kind.replace("DOUBLE", "float")}'
-                for name, kind, *_ in duck.sql(f"DESCRIBE {query}").fetchall()
-            )
+            types = (str(kind).replace("DOUBLE", "float") for kind in duck.sql(query).types)
+            columns = (f"c{number} {kind}" for number, kind in enumerate(types))
             connection.execute(f"DROP TABLE IF EXISTS script; CREATE TABLE script ({', '.join(columns)})".encode())
             with connection.cursor().copy("COPY script FROM STDIN (FORMAT csv, HEADER)") as copy:
                 copy.write(Path(folder, "rows.csv").read_bytes())
