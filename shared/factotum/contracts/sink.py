@@ -2,7 +2,7 @@
 
 import enum
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
@@ -18,6 +18,7 @@ from factotum.core.text.times import now
 from factotum.table.parts import BatchRole
 
 if TYPE_CHECKING:
+    from factotum.table.columns import DoesNotFit
     from factotum.table.table import Table
 
 Output = Json  # one sink's entry in the reply
@@ -120,6 +121,7 @@ class WriteOptions:
     owner: OwningLoad | None = None
     content_type: str | None = None  # of a response that is saved unread
     call: RequestHashes = field(default_factory=RequestHashes)
+    keeps_earlier_files: bool = False  # as the files of a step do, even if there is no step
     series: str = ""  # of a load's files, which stays the same when its source is edited
 
 
@@ -134,6 +136,7 @@ class ReadResult:
     may_have_skipped: bool = False  # a deletion during the read could have hidden another record
     files: FilesLoaded | None = None
     parents: Mapping[BatchRole, "Table"] = field(default_factory=dict)  # `forEach` parents with no rows, by reason
+    rejected: "Table | None" = None  # the rows that were set aside. An upsert must keep their old versions
 
 
 class Sink(Protocol):
@@ -230,6 +233,14 @@ class PublishesTogether(Protocol):
 
     def publish_with(self, others: Sequence[Sink], memo: Callable[[list[Output]], Json]) -> list[Output]:
         """Publish this sink and the other sinks of its group, all or none."""
+
+
+@runtime_checkable
+class ChecksValues(Protocol):
+    """A sink whose own columns have types."""
+
+    def misfits(self, read_result: ReadResult) -> Iterator["DoesNotFit"]:
+        """Yield a failure for each value that `stage` would refuse."""
 
 
 @runtime_checkable

@@ -35,6 +35,7 @@ class Code(enum.StrEnum):
     REQUEST_TOO_LARGE = "RequestTooLarge", 413, "The request is over 1 MiB"
 
     # Security rules and secrets
+    STALE_ROWS = "StaleRows", 400, "Used only in `allow`. It accepts an incremental upsert that has `where`", "A row whose record stops matching `where` stays in the table, with its old values"
     AUDIENCE_NOT_ALLOWED = "AudienceNotAllowed", 403, "The app's identity may not be used for this host"
     CROSS_ORIGIN = "CrossOrigin", 403, "A link, a redirect or a built URL would take a credential or data to another host"
     HOST_NOT_ALLOWED = "HostNotAllowed", 403, "The URL is not https, or leads to a private address"
@@ -45,6 +46,7 @@ class Code(enum.StrEnum):
     SECRET_DISABLED = "SecretDisabled", 403, "The secret is disabled"
     SECRET_EXPIRED = "SecretExpired", 403, "The secret is past its expiry date"
     SECRET_NOT_YET_VALID = "SecretNotYetValid", 403, "The secret is before its activation date"
+    SECRET_NOT_FOR_HASHING = "SecretNotForHashing", 403, "The `hashKey` lacks the tag `hash-key`, or is too short"
     SECRET_FORBIDDEN = "SecretForbidden", 403, "The app's identity may not read the secret"
     SECRET_IN_DATA = "SecretInData", 422, "The API echoes a secret in its data", "`***` is written where the API echoed a secret"
     VAULT_FIREWALL = "VaultFirewall", 403, "The vault's firewall refused the app"
@@ -140,6 +142,8 @@ class Code(enum.StrEnum):
     KEYS_COLLIDE = "KeysCollide", 422, "Two keys differ only in what the column's collation ignores", "Keys that the collation treats as equal are one row, and the last wins"
     OUTSIDE_CONDITION = "OutsideCondition", 422, "A row does not meet `replaceWhere`"
     FIELD_MISSING = "FieldMissing", 422, "No record has a field of `columns` or the unrolled array, and the table's rows came from it", "The column is cleared, or the unrolled rows stay"
+    UNKNOWN_FIELD = "UnknownField", 422, "A name in `where`, `dropColumns` or `hashColumns` has never matched a field", "A misspelt name matches nothing, so the field that was meant is written as it is"
+    TOO_MANY_REJECTS = "TooManyRejects", 422, "More rows have bad values than `rejects.maxRows` allows"
     TOO_MANY_DELETES = "TooManyDeletes", 422, "A full read would delete over half of the rows concerned, and over 100", "All the rows that the source lacks are deleted"
     DELETES_UNPROVED = "DeletesUnproved", 422, "`deleteMissing` would delete rows, and the read may be incomplete", "Rows that the read lacks are deleted"
     ROWS_UNCLAIMED = "RowsUnclaimed", 409, "The source no longer has some rows that were loaded without this load's `deleteMissing`", "Rows that were loaded without `deleteMissing` stay in the table"

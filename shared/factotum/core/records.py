@@ -54,6 +54,11 @@ class ColumnRecords(PackedRecords):
     has_locale_text: bool
     where: tuple[str, ...]
 
+    @property
+    @abc.abstractmethod
+    def names(self) -> list[str]:
+        """The names of the columns."""
+
     @abc.abstractmethod
     def inside(self, *where: str) -> Self:
         """Return the records with more of their location, such as the sheet that they are on."""

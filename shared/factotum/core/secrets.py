@@ -17,6 +17,7 @@ class RunSecrets:
 
     masks: Masks = field(default_factory=Masks)
     hosts: dict[str, list[str]] = field(default_factory=dict)  # where each secret in use may be sent
+    hides_data: bool = False  # the request drops or hashes fields, so no message may quote the source's data
     _secrets: set[str] = field(default_factory=set)
     _link_parts: set[str] = field(default_factory=set)
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -32,6 +33,10 @@ class RunSecrets:
         """Hide the parts of a signed link in messages. Unlike a secret, a link may be sent to the host that it names."""
         with self._lock:
             self._link_parts = self._link_parts | set(texts)
+
+    def quote(self, data: str) -> str:
+        """Return some of the source's data for a message, or *** if it may hold a field that must not be shown."""
+        return SHOWN_AS if self.hides_data else data
 
     def reveals(self, text: str) -> bool:
         """Return whether a text holds a secret or a mask."""

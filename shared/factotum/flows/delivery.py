@@ -25,6 +25,8 @@ from factotum.core.errors import bad_request
 from factotum.core.records import ColumnRecords, as_list, estimate_size
 from factotum.core.run import Run
 from factotum.core.text.exact import Json
+from factotum.flows.rejects import REJECTS_SHAPE, RejectedRows, RejectOptions, name_other_rows
+from factotum.table.columns import DoesNotFit
 from factotum.table.masked import MaskedFields
 from factotum.table.parts import WHOLE_SOURCE, BatchRole, SourcePart
 from factotum.table.shape import Shape, SinkShape
@@ -105,11 +107,22 @@ class Delivery:
     Call `check`, then `add` for each batch, then `stage`, then `publish`. The run notes each sink that has published.
     """
 
-    def __init__(self, run: Run, targets: Sequence[Target], options: WriteOptions, shape: Shape | None = None) -> None:
+    def __init__(
+        self,
+        run: Run,
+        targets: Sequence[Target],
+        options: WriteOptions,
+        shape: Shape | None = None,
+        rejects: RejectOptions | None = None,
+    ) -> None:
         self._run, shape = run, shape or Shape()
+        self.source = options.source
         self._masked = MaskedFields(run.secrets)
         self._is_blank = True
         self._outputs: list[Output] = []
+        self.rejected = RejectedRows(rejects.max_rows) if rejects else None
+        self.reply_fields: Json = {}  # complete once the first sink publishes
+        self._counts: dict[Sink, Json] = {}  # for each sink's output
         # Beside a table sink, a JSON sink keeps the raw records. With no table sink, the shaping must be meant for it.
         shapes_records = shape.reshapes and not any(target.traits.form is Form.TABLE for target in targets)
         with contextlib.ExitStack() as closing:
@@ -118,6 +131,7 @@ class Delivery:
                 sink = closing.enter_context(contextlib.closing(target.open(run, options)))
                 takes_table = target.traits.form is Form.TABLE or shapes_records or sink_shape.is_own
                 self._opened.append(_OpenSink(sink, target.traits, sink_shape if takes_table else None))
+            self._rejects = closing.enter_context(_deliver_rejects(run, rejects.target, options)) if rejects else None
             self._refuse_duplicate_sinks()
             self._tables = self._open_tables(options.source, closing)
             self._parents: dict[BatchRole, Collector] = {}
@@ -157,7 +171,10 @@ class Delivery:
         return sorted(groups.values(), key=_latest_turn)
 
     def _refuse_duplicate_sinks(self) -> None:
-        places = [(opened.traits.group, opened.sink.label) for opened in self._opened]
+        places = [
+            (opened.traits.group, opened.sink.label)
+            for opened in [*self._opened, *(self._rejects._opened if self._rejects else ())]
+        ]
         if twice := [label for group, label in places if places.count((group, label)) > 1]:
             raise bad_request(f"Two sinks name the same blob or table, {twice[0]}. Give each its own.")
 
@@ -169,6 +186,8 @@ class Delivery:
         """Check every destination before the source is read."""
         for sink in self.sinks:
             sink.check()
+        if self._rejects:
+            self._rejects.check()
         for opened, tables in self._tables.items():
             if opened.shape and isinstance(opened.sink, TakesObjects):
                 tables.keep_whole(opened.shape, opened.sink.column_names())
@@ -223,17 +242,44 @@ class Delivery:
         parents = {role: collector.table(SinkShape()) for role, collector in self._parents.items()}
         # Uploading a file is slow, so the sinks that may refuse a value go first.
         for opened, table in sorted(sink_tables, key=lambda pair: pair[0].traits.turn is PublishTurn.LATE):
-            opened.sink.stage(ReadResult(table, self._is_blank, is_full_read, doubt, may_have_skipped, files, parents))
+            self._stage_sink(
+                opened, ReadResult(table, self._is_blank, is_full_read, doubt, may_have_skipped, files, parents)
+            )
+        if self._rejects and self.rejected is not None:
+            self.reply_fields["rowsRejected"] = len(self.rejected)
+            if self.rejected:
+                self._rejects.add(self.rejected.records())
+                self._rejects.stage()
+
+    def _stage_sink(self, opened: _OpenSink, read_result: ReadResult) -> None:
+        try:
+            opened.sink.stage(self._without_rejects(opened, read_result))
+        except DoesNotFit as failure:
+            if self.rejected is None:
+                name_other_rows(failure, opened.sink, opened.traits, read_result)
+            raise
+
+    def _without_rejects(self, opened: _OpenSink, read_result: ReadResult) -> ReadResult:
+        if self.rejected is None or not opened.shape:
+            return read_result
+        kept = self.rejected.set_aside(
+            opened.sink, opened.traits, read_result, (self._tables[opened], opened.shape.unroll_by)
+        )
+        self._counts[opened.sink] = {"rowsRejected": kept.rejected.rows if kept.rejected else 0}
+        return kept
 
     def preview(self, *, is_full_read: bool) -> list[Output]:
         """Ask the sinks that can preview how the records of a dry run would fit."""
         results = (
-            (opened.sink, ReadResult(table, is_full_read=is_full_read)) for opened, table in self._build_tables()
+            (opened.sink, self._without_rejects(opened, ReadResult(table, is_full_read=is_full_read)))
+            for opened, table in self._build_tables()
         )
         return list(filter(None, (sink.preview(result) for sink, result in results if isinstance(sink, Previews))))
 
     def publish(self, make_memo: MakeMemo = lambda _: {}, *, through: PublishTurn = PublishTurn.LAST) -> list[Output]:
         """Publish the sinks in order, up to and including the turn `through`. Return all the outputs so far."""
+        if self._rejects and self.rejected and "rejects" not in self.reply_fields:  # first, so that no row is ever lost
+            (self.reply_fields["rejects"],) = self._rejects.publish()
         while self._unpublished and _latest_turn(self._unpublished[0]) <= through:
             for output in self._publish_group([opened.sink for opened in self._unpublished[0]], make_memo):
                 self._outputs.append(output)
@@ -242,7 +288,19 @@ class Delivery:
         return list(self._outputs)
 
     def _publish_group(self, sinks: list[Sink], make_memo: MakeMemo) -> list[Output]:
+        def counted(outputs: list[Output]) -> list[Output]:
+            return [output | self._counts.get(sink, {}) for sink, output in zip(sinks, outputs, strict=True)]
+
+        def memo(outputs: list[Output]) -> Json:
+            return make_memo([*self._outputs, *counted(outputs)])
+
         first, *others = sinks
         if not others:
-            return [first.publish(lambda own: make_memo([*self._outputs, own]))]
-        return cast("PublishesTogether", first).publish_with(others, lambda own: make_memo([*self._outputs, *own]))
+            return counted([first.publish(lambda own: memo([own]))])
+        return counted(cast("PublishesTogether", first).publish_with(others, memo))
+
+
+def _deliver_rejects(run: Run, target: Target, options: WriteOptions) -> Delivery:
+    # A step that fails may be tried again with more rejects, and a table would take those for a repeat.
+    once_key = run.identity.job_id if target.traits.table else options.once_key
+    return Delivery(run, [target], WriteOptions(once_key=once_key, keeps_earlier_files=True), REJECTS_SHAPE)

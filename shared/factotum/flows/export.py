@@ -27,6 +27,8 @@ from factotum.core.text.exact import Json
 from factotum.flows.delivery import Delivery
 from factotum.flows.loads.load import Load
 from factotum.flows.loads.running import start_full_read
+from factotum.flows.rejects import RejectOptions
+from factotum.flows.shaping import Shaper, ShapingSettings
 from factotum.table.masked import without_secrets
 from factotum.table.parts import PARENTS
 from factotum.table.shape import Shape
@@ -46,9 +48,18 @@ class ExportOptions:
     table_name: str  # for a dry run's CREATE TABLE
     call: RequestHashes = field(default_factory=RequestHashes)
     load: Load | None = None
+    shaping: ShapingSettings = field(default_factory=ShapingSettings)
+    rejects: RejectOptions | None = None
+
+    def open_delivery(self, run: Run, write_options: WriteOptions) -> Delivery:
+        return Delivery(run, self.targets, write_options, self.shape, self.rejects)
+
+    def make_shaper(self, run: Run, source: Source) -> Shaper:
+        return Shaper(run, self.shaping, self.shape.for_sinks([None])[0], source.info)
 
     def make_write_options(self, source: Source) -> WriteOptions:
-        return WriteOptions(source.info, may_empty=self.min_rows == 0, call=self.call)
+        kept = tuple(name for name in source.info.first_columns if not self.shaping.drops(name))
+        return WriteOptions(replace(source.info, first_columns=kept), may_empty=self.min_rows == 0, call=self.call)
 
 
 @dataclass(frozen=True)
@@ -58,6 +69,7 @@ class StagedRead:
     run: Run
     rows: int
     outcome: ReadOutcome
+    delivery_fields: Json = field(default_factory=dict)  # the delivery adds to these as it publishes
     reply_fields: Json = field(default_factory=dict)
     memo_fields: Json = field(default_factory=dict)
 
@@ -68,7 +80,14 @@ class StagedRead:
             reply |= {"childRequests": counts.child_requests, "childrenSkipped": counts.children_skipped}
         if self.run.secrets.masks.were_made:  # the paths in `paging` come from keys, which may hold a secret
             paging = exact.decode(self.run.secrets.masks.shown(exact.as_text(paging)))
-        return reply | {"paging": paging} | self.outcome.notes | self.reply_fields | {"outputs": outputs}
+        return (
+            reply
+            | {"paging": paging}
+            | self.outcome.notes
+            | self.delivery_fields
+            | self.reply_fields
+            | {"outputs": outputs}
+        )
 
     def make_memo(self, outputs: list[Output]) -> Json:
         """Make the memo with which a later run can answer a repeat of this job, or continue from it."""
@@ -86,7 +105,7 @@ def export(run: Run, options: ExportOptions, source: Source) -> Json:
         if options.is_dry_run:
             return dry_run(run, options, source, write_options) | read.reply_fields
         write_options = replace(write_options, once_key=run.identity.job_id)
-        with Delivery(run, options.targets, write_options, options.shape) as delivery:
+        with options.open_delivery(run, write_options) as delivery:
             staged = replace(read_and_stage(run, options, source, delivery), reply_fields=read.reply_fields)
             with read.publishing():
                 return staged.make_reply(delivery.publish(staged.make_memo))
@@ -111,6 +130,7 @@ def find_earlier_memo(run: Run, targets: Sequence[Target], once_keys: list[str])
 
 def read_and_stage(run: Run, options: ExportOptions, source: Source, delivery: Delivery) -> StagedRead:
     """Check the sinks, read the source to its end, and stage the records. Nothing is published yet."""
+    shaper = options.make_shaper(run, source)
     delivery.check()
     rows = size = 0
     with contextlib.closing(produce_ahead(run.deadline, source.read())) as batches:
@@ -118,29 +138,34 @@ def read_and_stage(run: Run, options: ExportOptions, source: Source, delivery: D
             if size < _SHORT_READ_BYTES and (size := size + estimate_size(records)) >= _SHORT_READ_BYTES:
                 run.memory.keep_for_streaming(_BYTES_PER_FURTHER_SINK * max(0, len(options.targets) - 1))
             if part.role in PARENTS:
-                delivery.add_parents(records, part)
+                delivery.add_parents(shaper.apply(records, part), part)
             elif has_rows_or_columns(records):
                 rows += len(records)
                 run.report.progress.rows_read.add(len(records))
-                delivery.add(copy.copy(records), part)  # the guards hold packed records, and need not hold them decoded
+                # A copy, since the guards hold packed records, and need not hold them decoded.
+                delivery.add(shaper.apply(copy.copy(records), part), part)
     if rows < (options.min_rows or 0):
         message = (
             f"Only {rows} records arrived, and minRows is {options.min_rows}. Nothing was written. Check the source."
         )
         raise Failure(Code.TOO_FEW_ROWS, message)
+    shaper.refuse_unknown_names(remembers=True)
     outcome = source.outcome()
     delivery.stage(is_full_read=outcome.is_full_read, files=outcome.files)
-    return StagedRead(run, rows, outcome)
+    return StagedRead(run, rows, replace(outcome, notes=outcome.notes | shaper.reply_fields), delivery.reply_fields)
 
 
 def dry_run(run: Run, options: ExportOptions, source: Source, write_options: WriteOptions) -> Json:
     """Check the sinks and read a sample, and return a reply that shows what a real run would write."""
     from factotum.flows.preview import preview_sample  # it imports Arrow, which a JSON export does not need
 
-    with Delivery(run, options.targets, write_options, options.shape) as delivery:
+    with options.open_delivery(run, write_options) as delivery:
+        shaper = options.make_shaper(run, source)
         delivery.check()
-        rows, preview = preview_sample(run, source, options.shape, options.targets, delivery, options.table_name)
-    return {"dryRun": True} | StagedRead(run, rows, source.outcome()).make_reply([]) | preview
+        rows, preview = preview_sample(
+            run, source, shaper, options.shape, options.targets, delivery, options.table_name
+        )
+    return {"dryRun": True} | StagedRead(run, rows, source.outcome()).make_reply([]) | shaper.reply_fields | preview
 
 
 def save_unread(run: Run, options: ExportOptions, source: ByteSource) -> Json:

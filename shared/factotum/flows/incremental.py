@@ -42,7 +42,7 @@ def export_changes(run: Run, options: ExportOptions, open_source: _OpenSource) -
         write_options = replace(write_options, step=running.step, owner=running.owner, series=series)
         if options.is_dry_run:
             return dry_run(run, options, source, write_options) | running.reply_fields
-        with Delivery(run, options.targets, replace(write_options, once_key=steps.name), options.shape) as delivery:
+        with options.open_delivery(run, replace(write_options, once_key=steps.name)) as delivery:
             staged = read_and_stage(run, options, source, delivery)
             memo_fields = {"load": running.owner.identity, "wasReset": options.load.is_reset}
             staged = replace(staged, reply_fields=running.reply_fields, memo_fields=memo_fields)

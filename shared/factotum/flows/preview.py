@@ -17,10 +17,11 @@ from factotum.core.text import exact
 from factotum.core.text.exact import Json
 from factotum.detect.column_types import propose_type
 from factotum.flows.delivery import Delivery, TableSet
+from factotum.flows.shaping import Shaper
 from factotum.table.columns import Column
 from factotum.table.masked import MaskedFields
 from factotum.table.parts import BatchRole
-from factotum.table.shape import OwnShape, Shape, SinkShape
+from factotum.table.shape import OwnShape, Shape
 from factotum.table.table import Table
 from factotum.table.values.types import DataType, Kind
 
@@ -33,40 +34,57 @@ _ColumnSamples = list[tuple[Column, list[Any]]]
 
 
 def preview_sample(
-    run: Run, source: Source, shape: Shape, targets: Sequence[Target], delivery: Delivery, table_name: str
+    run: Run,
+    source: Source,
+    shaper: Shaper,
+    shape: Shape,
+    targets: Sequence[Target],
+    delivery: Delivery,
+    table_name: str,
 ) -> tuple[int, Json]:
     """Read the start of a source. Return the number of records read, and what a real run would make of them."""
     records_read, masked = 0, MaskedFields(run.secrets)
     shared_shape, *sink_shapes = shape.for_sinks([OwnShape(), *targets])
     own_shapes = {sink.label: own for sink, own in zip(delivery.sinks, sink_shapes, strict=True) if own.is_own}
-    tables = TableSet(run, [shared_shape, *own_shapes.values()], source.info, typed=True)
+    tables = TableSet(run, [shared_shape, *own_shapes.values()], delivery.source, typed=True)
     with contextlib.closing(tables), contextlib.closing(source.read()) as batches:
         # More than one page, so that the paging is tested too.
         with_rows = (
             batch for batch in batches if has_rows_or_columns(batch.records) and batch.part.role is BatchRole.ROWS
         )
         for records, part in itertools.islice(with_rows, _SAMPLE_BATCHES):
-            shown = masked.shown(records[:_SAMPLE_RECORDS])
-            records_read += len(shown)
+            records_read += len(sample := records[:_SAMPLE_RECORDS])
+            shown = masked.shown(shaper.apply(sample, part))
             tables.add(shown, part)
             delivery.add_to_tables(shown, part)
-        table = tables.build_table(shared_shape)
+        shaper.refuse_unknown_names(remembers=False)
+        table = _good_rows(tables.build_table(shared_shape), delivery)
         if (problem := masked.problem(table.columns)) and problem.code not in run.report.allowed:
             run.report.warn(f"A real run would fail. {problem.message}")
         message = f"Nothing was written. Columns and types come from a sample of {table.rows} rows, and later rows may differ."
         run.report.warn(message)
         preview = _describe(run.secrets, table, table_name, settings.reply_limit() // 4)
         if own_shapes:
-            preview["sinks"] = _describe_sinks(run.secrets, tables, own_shapes)
-        return records_read, preview | {"tables": delivery.preview(is_full_read=source.outcome().is_full_read)}
+            preview["sinks"] = _describe_sinks(
+                run.secrets, {label: _good_rows(tables.build_table(own), delivery) for label, own in own_shapes.items()}
+            )
+        preview["tables"] = delivery.preview(is_full_read=source.outcome().is_full_read)
+        return records_read, preview | ({} if delivery.rejected is None else {"rowsRejected": len(delivery.rejected)})
 
 
-def _describe_sinks(secrets: RunSecrets, tables: TableSet, shapes: dict[str, SinkShape]) -> list[Json]:
+def _good_rows(table: Table, delivery: Delivery) -> Table:
+    """Leave out the rows that `rejects` would take for their declared types."""
+    if delivery.rejected is None:
+        return table
+    return table.without({misfit.row for misfit in table.misfits(in_stored_types=False)})
+
+
+def _describe_sinks(secrets: RunSecrets, tables: dict[str, Table]) -> list[Json]:
     """Describe the table of each sink that has its own columns."""
-    max_bytes = settings.reply_limit() // 4 // len(shapes)
+    max_bytes = settings.reply_limit() // 4 // len(tables)
     return [
-        {"sink": label} | _describe(secrets, tables.build_table(shape), label.rpartition("/")[2], max_bytes)
-        for label, shape in shapes.items()
+        {"sink": label} | _describe(secrets, table, label.rpartition("/")[2], max_bytes)
+        for label, table in tables.items()
     ]
 
 

@@ -45,12 +45,14 @@ def render_rows(table: Table) -> Iterator[bytes]:
     yield _render(names, [(Cells.of([name]), False) for name in names], 0, 1)
     are_dates = [column.data_type().kind in (Kind.DATE, Kind.DATETIME) for column in table.columns]
     step = max(1, _CELLS_AT_ONCE // max(1, len(names)))
+    first_row = 1  # not the batch's own, since some rows may have been rejected
     for batch in table.batches() if names else ():
         columns = list(map(batch.cells, table.columns))
         for start in range(0, batch.rows, step):
             parts = [Cells(cells.holds, cells.array.slice(start, step)) for cells in columns]
             count = min(step, batch.rows - start)
-            yield _render(names, list(zip(parts, are_dates, strict=True)), batch.first_row + start, count)
+            yield _render(names, list(zip(parts, are_dates, strict=True)), first_row + start, count)
+        first_row += batch.rows
 
 
 def is_longer_than(table: Table, size: int) -> bool:

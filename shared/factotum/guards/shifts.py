@@ -29,6 +29,7 @@ class ShiftGuard:
         """Take a plan that has its paginator, the first page, and the request as the caller wrote it."""
         assert plan.paginator
         self._report, self._restarts, self._findings = run.report, run.attempt.restarts, findings
+        self._secrets = run.secrets
         paginator, total = plan.paginator, claimed_total(first, plan)
         is_numbered = paginator.numbering is not None
         if paginator.follows_pointer and (following := paginator.advance(first, {})):
@@ -188,7 +189,9 @@ class ShiftGuard:
             conflict = Conflict(path_text(key), str(keys[changed]), repeats[changed], digests[changed])
             if conflict not in self._findings.conflicts:
                 self._findings.conflicts.add(conflict)
-                self._start_over(f"{conflict.field} {conflict.key[:100]} came twice, with other values")
+                self._start_over(
+                    f"{conflict.field} {self._secrets.quote(conflict.key[:100])} came twice, with other values"
+                )
                 return False
         # The same repeat in two reads is how the data is, so the field is not a key.
         self._findings.has_no_key = True

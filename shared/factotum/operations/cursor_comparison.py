@@ -12,7 +12,7 @@ from factotum.table.parts import ColumnSource
 def build_comparison(request: ExportRequest, cursor_field: str, column_source: ColumnSource) -> RecordComparison:
     """Build the comparison from the request's sinks and columns. Only the fields that are loaded are compared."""
     only_upserts = all(target.traits.merges for target in request.sink)
-    paths = [cursor_field, *request.unrolled, *(choice.source for choice in request.picked)]
+    paths = [cursor_field, *request.unrolled, *(request.where or ()), *(choice.source for choice in request.picked)]
     flat_names = ["_".join(names_in(path)).casefold() + "_" for path in paths]
 
     @functools.cache

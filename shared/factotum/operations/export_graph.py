@@ -223,7 +223,10 @@ def _query_for_columns(request: ExportGraphRequest, route: Route) -> tuple[list[
 def _column_fields(request: ExportGraphRequest) -> list[str]:
     added = {constant.name for constant in request.additional_columns}
     added |= {field.title for level in levels_of(request.for_each) for field in level.parent_fields}
-    found = (_TOP_FIELD.match(names_in(choice.source)[0]) for choice in request.picked if choice.source not in added)
+    titles = {choice.title for choice in request.picked}
+    tested = [name for name in request.where or () if titles and name not in titles]
+    names = [*(choice.source for choice in request.picked), *tested]
+    found = (_TOP_FIELD.match(names_in(name)[0]) for name in names if name not in added)
     return list(dict.fromkeys(match[1] for match in found if match))
 
 

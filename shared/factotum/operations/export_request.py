@@ -10,24 +10,28 @@ from factotum.contracts.format import Form
 from factotum.contracts.sink import table_traits
 from factotum.contracts.source import Source, Watermark
 from factotum.core import settings
+from factotum.core.codes import Code
 from factotum.core.errors import as_bad_request
 from factotum.core.hashes import identity, short_hash
 from factotum.core.request import examples
 from factotum.core.request.base import Request
 from factotum.core.request.fields import Flag, WholeNumber, one_or_many, parse_json_text
 from factotum.core.request.mistakes import normalized_name
-from factotum.core.request.model import rule
+from factotum.core.request.model import Model, rule
 from factotum.core.request.placeholders import Placeholders, time_name
 from factotum.core.request.templates import BRACES, fill_text
 from factotum.core.run import Run
-from factotum.core.text.paths import FieldPath
+from factotum.core.text.paths import FieldPath, names_in
 from factotum.flows.export import ExportOptions, export
 from factotum.flows.incremental import export_changes
 from factotum.flows.loads.load import Load, SourceIdentity
+from factotum.flows.rejects import RejectOptions
+from factotum.flows.shaping import ShapingSettings
 from factotum.operations.load_identity import (
     GRAPH_CREDENTIALS,
     INCIDENTAL,
     NAMING,
+    SHAPING_COLUMNS,
     LoadNames,
     claims_rows,
     full_read_id,
@@ -43,7 +47,32 @@ from factotum.upgrade.hashes import load_ids_in_0_1, scope_in_0_2
 _LIKE_A_LABEL = re.compile(r"(?i)\s*\$\$(file|sheet|column:)")
 
 
-class ExportRequest(Request, Shape, LoadNames):
+class Rejects(Model):
+    """Where to put the rows whose values do not fit."""
+
+    synonyms: ClassVar = {"max": "maxRows", "maxErrors": "maxRows"}
+
+    sink: Targets
+    """A blob whose path has `{runId}` or `{timestamp}`, or a table to append to."""
+    max_rows: WholeNumber = Field(100, ge=1, le=10_000)
+    """With more rejects than this, the run is red and writes nothing."""
+
+    @rule
+    def _check_sink(self) -> Iterator[str]:
+        if len(self.sink) != 1:
+            yield "give one sink"
+            return
+        (target,) = self.sink
+        if (
+            target.traits.form in (Form.BYTES, Form.PATHS)
+            or target.traits.merges
+            or (isinstance(target, OwnShape) and target.reshapes)
+        ):
+            yield "rejects have their own columns, so give a plain file of rows, or a table to append to"
+        target.check_takes_changes()
+
+
+class ExportRequest(Request, Shape, ShapingSettings, LoadNames):
     key_advice: ClassVar = {
         "storageAccount container folderPath fileName columnDelimiter": f"That goes in the sink: {examples.BLOB_SINK}",
         "translator mappings flatten schema": f"Nested fields are flattened already. To pick or rename: {examples.COLUMNS}",
@@ -55,6 +84,8 @@ class ExportRequest(Request, Shape, LoadNames):
     """Blobs and tables to write. Required, except in a dry run."""
     min_rows: WholeNumber | None = Field(None, ge=0)
     """Fail, and write nothing, if fewer records arrive. Only 0 lets no records replace a file or table that has rows."""
+    rejects: Rejects | None = None
+    """[Set aside](rejects.md) the rows whose values do not fit, and load the others."""
     reset: Flag = False
     """For an incremental load: [read everything again](loads.md#reset)."""
     incremental: Any = None
@@ -80,12 +111,13 @@ class ExportRequest(Request, Shape, LoadNames):
             yield 'a .txt sink is for listings. Use another extension, or add "format" to the sink'
         if self.is_binary and (len(self.forms) > 1 or self.needs_records):
             yield (
-                "a binary sink takes the response unread, so it cannot go with other sinks, columns, minRows, forEach or incremental"
+                "a binary sink takes the response unread, so it cannot go with other sinks, columns, where, dropColumns, hashColumns, rejects, minRows, forEach or incremental"
             )
 
     @rule
     def _check_appends(self) -> Iterator[str]:
-        return check_appends(self.sink, self)
+        yield from check_appends(self.sink, self)
+        yield from check_appends(self.rejects.sink, self) if self.rejects else ()
 
     @rule
     def _check_incremental(self) -> Iterator[str]:
@@ -95,6 +127,17 @@ class ExportRequest(Request, Shape, LoadNames):
             yield "there are two loadIds. Remove the one inside incremental"
         for target in self.sink if self.incremental else ():
             target.check_takes_changes()
+
+    @rule
+    def _check_shaping(self) -> Iterator[str]:
+        upserts = any(target.traits.merges for target in self.sink)
+        if self.where and self.incremental and upserts and Code.STALE_ROWS not in self.allow:
+            yield (
+                "an incremental upsert never sees a record that stops matching where, so its row would stay with its old values. "
+                'Leave where out and filter in a view, or use deleteWhere in the sink. If no record ever stops matching, add "allow": ["StaleRows"]'
+            )
+        if (cursor := getattr(self.incremental, "cursor_field", None)) and self.protects(tuple(names_in(cursor))):
+            yield f"the reply and the load's state show the cursor, so {cursor} cannot be dropped or hashed. Leave it out with columns"
 
     @rule
     def _check_children(self) -> Iterator[str]:
@@ -114,7 +157,9 @@ class ExportRequest(Request, Shape, LoadNames):
 
     def check_is_unbounded(self, time_bound: Callable[[], str | None]) -> None:
         """Raise ValueError if `deleteMissing` would delete rows only because the request is bounded by time."""
-        fields = {name for name, field in type(self).model_fields.items() if field.alias in self.source_names}
+        fields = {
+            name for name, field in type(self).model_fields.items() if field.alias in (*self.source_names, "where")
+        }
         sent = BRACES.findall(self.model_dump_json(include=fields))
         check_is_unbounded(self.sink, self, time_bound, moves=any(map(time_name, sent)))
 
@@ -159,7 +204,15 @@ class ExportRequest(Request, Shape, LoadNames):
     def needs_records(self) -> bool:
         """Say whether any setting needs the response to be read as records."""
         is_reshaped = self.reshapes or any(shape.is_own for shape in self.shapes)
-        return bool(is_reshaped or self.min_rows or self.incremental or self.for_each)
+        return bool(
+            is_reshaped
+            or self.where
+            or self.protected_names
+            or self.rejects
+            or self.min_rows
+            or self.incremental
+            or self.for_each
+        )
 
     @property
     def appends(self) -> bool:
@@ -203,7 +256,17 @@ class ExportRequest(Request, Shape, LoadNames):
         names = [table.name for table in table_traits(self.sink)]
         names += [f"dbo.{name.partition('.')[0]}" for target in self.sink if (name := target.traits.file_name)]
         source, records = self.source_identity(), self._records_id()
-        ways_to_run = {"sink", "async", "dryRun", "failOnError", "allow", "minRows", "additionalColumns", *NAMING}
+        ways_to_run = {
+            "sink",
+            "async",
+            "dryRun",
+            "failOnError",
+            "allow",
+            "minRows",
+            "additionalColumns",
+            "rejects",
+            *NAMING,
+        }
         return ExportOptions(
             self.sink,
             self._shape_for(run),
@@ -212,6 +275,8 @@ class ExportRequest(Request, Shape, LoadNames):
             next(iter(names), "dbo.Export"),
             request_hashes(self, set(self.wire_names()) - ways_to_run, source, records),
             self._load(source, records) if self.is_load else None,
+            self,
+            RejectOptions(self.rejects.sink[0], self.rejects.max_rows) if self.rejects else None,
         )
 
     @property
@@ -241,7 +306,7 @@ class ExportRequest(Request, Shape, LoadNames):
 
     def _records_id(self) -> str:
         """Hash the request, without the settings that only pick fields or name sinks."""
-        picking = {"sink", "columns", "unrollBy", "select", "expand", "incremental"}
+        picking = {"sink", "columns", "unrollBy", "select", "expand", "incremental", *SHAPING_COLUMNS}
         deciding, cursor = set(self.wire_names()) - GRAPH_CREDENTIALS - picking, self.incremental
         # With no initialValue, a full read sends no cursor.
         has_start = getattr(cursor, "template", None) and cursor.initial_value

@@ -47,6 +47,8 @@ def open_source(request: ExportSharePointListRequest, run: Run, watermark: Water
     """Create the source that reads the list, from the watermark if the load is incremental."""
     shapes, not_of_the_list = request.shapes, {REMOVED, *(constant.name for constant in request.additional_columns)}
     picked = [choice.source for shape in shapes for choice in shape.columns if choice.source not in not_of_the_list]
+    titles = {choice.title for shape in shapes for choice in shape.columns}
+    picked += [name for name in request.where or () if name not in titles]
     wanted = WantedListColumns(
         request.internal_names,
         named=[".".join(names_in(name)) for name in (*picked, *request.unrolled)],

@@ -15,6 +15,7 @@ from factotum.core.request.model import Model
 from factotum.flows.loads.load import SourceIdentity
 from factotum.upgrade.hashes import call_name_in_0_2
 
+SHAPING_COLUMNS = {"dropColumns", "hashColumns", "hashKey", "columnNames"}
 NAMING = {"loadName", "loadId"}
 SINK_SETTINGS = {"autoCreate", "partialRecords", "parentKeys", "deleteMissing", "columnTypes", "encodingName"}
 SINK_SETTINGS |= {"replaceWhere", "deleteWhere"}
@@ -26,7 +27,9 @@ INCIDENTAL = (
     | {"runId", "runTime", "async", "dryRun", "failOnError", "allow", "reset", "minRows", "additionalColumns"}
     | {"checkTotal", "missingIsEmpty", "pagination", "secretVersion", "lookBack", "initialValue", "reconcileDays"}
     | {"responseFormat", "decimalSeparator", "sendFormat", "timeZone", "poll", "notFoundIsEmpty", "rowCap", "linkHosts"}
+    | {"rejects"}
 )
+_OF_EVERY_SOURCE = {"where", "hashColumns", "hashKey"}  # with other hashes, the same rows would have other keys
 GRAPH_CREDENTIALS = {"clientSecret", "clientCertificate"}  # tenantId says whose data it is
 _NAME = r"(?!\.+$)[^/\\?#\x00-\x1f]{1,100}"  # it must fit in the path of a URL
 _GIVE_A_NAME = "give a name such as orders-eu, of up to 100 characters and with no slash, ? or #"
@@ -44,7 +47,7 @@ def source_fields(request: Request, names: Collection[str]) -> dict[str, str]:
     """Hash each of these fields that the request gives. The names of secrets get a separate hash, as the sign-in."""
     texts = {
         name: json.dumps(value, sort_keys=True)
-        for name, value in sorted(given_fields(request, only=names, without=INCIDENTAL).items())
+        for name, value in sorted(given_fields(request, only={*names, *_OF_EVERY_SOURCE}, without=INCIDENTAL).items())
     }
     secrets = [secret.lower() for text in texts.values() for secret in _SECRET_NAME.findall(text)]
     fields = {name: short_hash(_SECRET_NAME.sub("", text), 12) for name, text in texts.items()}

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable
 
 from factotum.contracts.format import Form
-from factotum.core.text.paths import names_in
 from factotum.operations.export_request import ExportRequest
 from factotum.sinks.table_target import TableWriteSettings
+from factotum.table.names import may_hold, typed_spellings
 
 
 def wanted_columns(request: ExportRequest, also: Iterable[str] = ()) -> Callable[[str], bool]:
@@ -19,13 +19,6 @@ def wanted_columns(request: ExportRequest, also: Iterable[str] = ()) -> Callable
         return lambda _: True
     tables = [target for target in request.sink if isinstance(target, TableWriteSettings)]
     tested = [name for table in tables for name in table.delete_where or ()]
-    paths = [*(choice.source for choice in request.picked), *request.unrolled, *tested, *also]
-    names = {_comparable(name) for path in paths for name in (path, "_".join(names_in(path)))}
-    # The name a_b_c may be a member of the column a, or of the column a_b.
-    holders = {name[:index] for name in names for index, character in enumerate(name) if character == "_"}
-    wanted = names | holders
-    return lambda name: _comparable(name) in wanted
-
-
-def _comparable(name: str) -> str:
-    return name.replace(".", "_").casefold()
+    paths = [*(choice.source for choice in request.picked), *request.unrolled, *tested, *(request.where or ()), *also]
+    names = {spelling for path in paths for spelling in typed_spellings(path)}
+    return lambda name: may_hold((name,), names)

@@ -14,7 +14,7 @@ from factotum.core.errors import Failure, Restart
 from factotum.core.text.paths import FieldPath
 from factotum.table import casts
 from factotum.table.cells import ABSENT, Cells, CellType
-from factotum.table.columns import Column
+from factotum.table.columns import Column, DoesNotFit
 from factotum.table.native import arrow_type
 from factotum.table.parts import FILE_PATH, SHEET_NAME, SourcePart
 from factotum.table.pivot import PivotedBatch, PivotedField
@@ -35,6 +35,28 @@ class TableBatch:
     part_row: int  # the number of the part's first row
     _place_of: Callable[[int], str]
     _styles: casts.LocalStyles
+
+    @property
+    def numbers(self) -> range:
+        """The numbers of the rows."""
+        return range(self.first_row, self.first_row + self.rows)
+
+    def between(self, start: int, end: int) -> "TableBatch":
+        """Return the rows from the number `start`, up to but not including `end`."""
+        return replace(self, _offset=self._offset + start - self.first_row, rows=end - start, first_row=start)
+
+    def misfits(self, convert: Callable[["TableBatch"], object]) -> Iterator[DoesNotFit]:
+        """Yield the failure for each row at which a conversion of one column fails."""
+        rest = self
+        while rest.rows:
+            try:
+                convert(rest)
+                return
+            except DoesNotFit as misfit:
+                yield misfit
+                # A conversion may check in several passes, so the rows above are not known to be good.
+                yield from rest.between(rest.first_row, misfit.row).misfits(convert)
+                rest = rest.between(misfit.row + 1, self.numbers.stop)
 
     def array(self, column: Column) -> pa.Array:
         """Return a column in its stored type. Raises `Failure` if a value does not fit."""
@@ -70,7 +92,8 @@ class TableBatch:
         if sent.are_all_null:
             return Cells.nulls(self.rows, sent.absent) if sent.holds is CellType.NATIVE else sent
         if declared is None:
-            return self._standard(column, sent, into)
+            with self._naming_row(column, DataType(into or Kind.STRING)):
+                return self._standard(column, sent, into)
         if declared.kind is not Kind.STRING and column.surely_fits(declared):
             return self._standard(column, sent, None)
         with self._naming_row(column, declared):
@@ -94,7 +117,7 @@ class TableBatch:
             return cells
         try:
             return self._styles.standardize(column, self.part_row, cells, kind, self.part.has_locale_text)
-        except casts.BadValue as error:
+        except (casts.UnclearValue, casts.OtherFormat) as error:
             row = error.index + (0 if isinstance(error, casts.OtherFormat) else self.first_row)
             code = Code.VALUE_DOES_NOT_FIT if isinstance(error, casts.OtherFormat) else Code.UNCLEAR_VALUE
             where = f"Row {row}{self._place_of(row)}: the value for {column.name}"
@@ -110,7 +133,8 @@ class TableBatch:
             where = f"Row {row}{self._place_of(row)} does not fit {data_type.name}: the value for {column.name}"
             fix = "Give the column another type or format in columnTypes."
             fix += " If the value stands for null, set nullValue." if self.part.has_locale_text else ""
-            raise Failure(Code.VALUE_DOES_NOT_FIT, f"{where} {error}. Nothing was written. {fix}") from None
+            reason = f"The value {error}, and so does not fit {data_type.name}."
+            raise DoesNotFit(f"{where} {error}. Nothing was written. {fix}", row, column.name, reason) from None
 
     def records(self, columns: list[Column]) -> list[tuple[Any, ...]]:
         """Return the values of these columns, as one tuple for each row."""
@@ -142,7 +166,9 @@ class TableBatch:
             return self._constant_cells(column)
         if not column.twins:
             return self._field_cells(column.keys, whole=column.whole)
-        paths = (column.keys, *column.twins)
+        paths = [keys for keys in (column.keys, *column.twins) if keys in self._pivoted.nodes] or [column.keys]
+        if len(paths) == 1:  # as when each file has one of the headings
+            return self._field_cells(paths[0], whole=column.whole).plain()
         spellings = (self._field_cells(keys, whole=column.whole).plain().values(ABSENT) for keys in paths)
         values = [_single_value(column, found) for found in zip(*spellings, strict=True)]
         cells = Cells.of([None if value is ABSENT else value for value in values])
@@ -204,7 +230,7 @@ def _single_value(column: Column, values: tuple[Any, ...]) -> Any:
     given = [value for value in values if value is not ABSENT and value is not None]
     if any(value != given[0] for value in given):
         fields = " and ".join(".".join(keys) for keys in (column.keys or (), *column.twins))
-        message = f"A record has both {fields} for the column {column.name}. Pick one of the fields with columns."
+        message = f"A record has both {fields} for the column {column.name}. Give each its own name in columns."
         raise Failure(Code.COLUMN_CLASH, message)
     if given:
         return given[0]

@@ -33,6 +33,10 @@ class ColumnBlock(ColumnRecords):
         return self.rows
 
     @property
+    def names(self) -> list[str]:
+        return list(self.columns)
+
+    @property
     def size(self) -> int:
         return sum(estimate_size(some) if isinstance(some, list) else some.nbytes for some in self.columns.values())
 
@@ -91,7 +95,8 @@ class ColumnBlock(ColumnRecords):
 
     def _decode(self) -> list[Any]:
         lists = map(native.to_list, self.columns.values())
-        return [dict(zip(self.columns, row, strict=True)) for row in zip(*lists, strict=True)]
+        rows = zip(*lists, strict=True) if self.columns else [()] * self.rows
+        return [dict(zip(self.columns, row, strict=True)) for row in rows]
 
     def raw_records(self) -> list[dict[str, Any]]:
         """Return the rows as records for a sink that names no columns, and so without the `only_if_named` columns."""

@@ -7,6 +7,7 @@ Any other array goes through `conversions`, each distinct value once. That accep
 
 import contextlib
 import functools
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -39,6 +40,7 @@ _LOCAL_DATES = [
     for day in (*DAY_FORMATS, "M.d.yyyy", "yyyy.M.d", "MMM d, yyyy")
     for time in TIME_FORMATS
 ]
+_LIKE_A_DATE = r"^\s*(\d{4}[./-]\d+[./-]\d|\w+[ ./-]\w+,?[ ./-]\d{4})"
 _DAY = r"[1-9]\d{3}-\d\d-\d\d"
 _TIME = r"[T ]([01]\d|2[0-3]):[0-5]\d:[0-5]\d"
 _ZONE = r"(Z|[+-]([01]\d|2[0-3])(:?[0-5]\d)?)"
@@ -53,11 +55,15 @@ _NO_TEXT = pa.scalar(None, pa.string())
 
 
 class BadValue(Exception):
-    """The value at `index` of some cells does not fit, or could be read in two ways."""
+    """The value at `index` of some cells does not fit."""
 
     def __init__(self, index: int, problem: str) -> None:
         super().__init__(problem)
         self.index = index
+
+
+class UnclearValue(BadValue):
+    """A value could be read in two ways."""
 
 
 class OtherFormat(BadValue):
@@ -288,25 +294,35 @@ class LocalStyles:
 
 
 def _narrow_formats(formats: list[DataType], cells: Cells, first_row: int) -> list[DataType] | OtherFormat:
-    """Return those of some date formats that read all the cells."""
+    """Return those of some date formats that read all the dates. A value that is no date in any format has no say."""
     texts = cells.texts()
-    first = pc.index(pc.not_equal(pc.utf8_trim_whitespace(texts), ""), True).as_py()
-    if first < 0:
-        return formats
+    distinct = texts.unique()
+    distinct = distinct.filter(pc.match_substring_regex(distinct, _LIKE_A_DATE))
     if formats is _LOCAL_DATES:
-        formats = [data_type for data_type in formats if _reads(data_type, texts[first].as_py())]
-    distinct, fitting, errors = Cells(CellType.TEXT, texts.unique()), [], []
+        if (first := next(filter(_is_date, map(str, distinct)), None)) is None:
+            return formats
+        formats = [data_type for data_type in formats if _reads(data_type, first)]
+    fitting, errors = [], []
     for data_type in formats:
         try:
-            to_array(distinct, data_type)
+            to_array(Cells(CellType.TEXT, distinct), data_type)
             fitting.append(data_type)
         except BadValue as error:
             errors.append(error)
     if fitting or not errors:
         return fitting
     last = max(errors, key=lambda error: error.index)
-    row = first_row + pc.index(texts, distinct.array[last.index]).as_py()
-    return OtherFormat(row, f"{last}, as the rows above it are. Correct it, or set nullValue if it stands for null")
+    if not _is_date(misfit := distinct[last.index].as_py()):
+        others = pa.array([text for text in distinct.to_pylist() if not _is_date(text, formats)])
+        return _narrow_formats(
+            formats, replace(cells, array=pc.if_else(pc.is_in(texts, others), None, texts)), first_row
+        )
+    row = first_row + pc.index(texts, misfit).as_py()
+    return OtherFormat(row, f"{last}, as the rows above it are. Correct it")
+
+
+def _is_date(text: str, likely: Iterable[DataType] = ()) -> bool:
+    return any(_reads(data_type, text) for data_type in (*likely, *_LOCAL_DATES)) or bool(re.match(rf"\s*{_DAY}", text))
 
 
 _converter_to = functools.cache(conversions.converter_to)
@@ -322,11 +338,14 @@ def _standard_dates(cells: Cells, formats: list[DataType] | OtherFormat) -> Cell
     """Rewrite dates as ISO 8601. If several formats read the whole column, they must give the same dates."""
     if isinstance(formats, OtherFormat):
         raise formats
+    if formats is _LOCAL_DATES:
+        return cells
     first, *others = [to_cells(cells, data_type) for data_type in formats] or [cells]
     for other in others:
         either = " or ".join(str(data_type.format) for data_type in formats)
         problem = f"whose format could be {either}. Give it in columnTypes"
-        _refuse_any(pc.not_equal(first.array, other.array), lambda at: f"is {cells.texts()[at]}, {problem}")  # noqa: B023
+        if (at := pc.index(pc.not_equal(first.array, other.array), True).as_py()) >= 0:
+            raise UnclearValue(at, f"is {cells.texts()[at]}, {problem}")
     return first
 
 
@@ -372,7 +391,10 @@ def _standard_numbers(cells: Cells, given: str | None, shown: Callable[[], set[s
         either = " or ".join(found.values())
         raise ValueError(f'is {value}, which could be {either}. Set decimalSeparator to "." or ","')
 
-    return _convert_each(cells, read)
+    try:
+        return _convert_each(cells, read)
+    except BadValue as error:
+        raise UnclearValue(error.index, str(error)) from None
 
 
 def widest_numbers(cells: Cells) -> tuple[list[Any], set[type]]:

@@ -6,16 +6,19 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, cast
 
+import pyarrow.compute as pc
+
 from factotum.core.records import JsonRecords, as_list
 from factotum.core.run import Run
 from factotum.core.text import exact
-from factotum.core.text.paths import FieldPath, names_in
+from factotum.core.text.paths import FieldPath
 from factotum.table import casts
 from factotum.table.batch import TableBatch
 from factotum.table.block import ColumnBlock
 from factotum.table.cells import Cells, CellType
 from factotum.table.columns import Column, apply_column_types, choose_columns, flatten_fields
 from factotum.table.field_stats import FieldStats
+from factotum.table.names import comparable, spellings_of, typed_spellings
 from factotum.table.parts import WHOLE_SOURCE, SourcePart
 from factotum.table.pivot import BATCH_BYTES, Pivot, PivotedBatch, Record, from_frame, to_frame
 from factotum.table.shape import SinkShape
@@ -62,7 +65,7 @@ class Collector:
     def keep_whole(self, names: Iterable[str]) -> None:
         """Name the columns that take a whole object as JSON. Call this before adding any record."""
         for name in names:
-            self._whole_names.update(map(_comparable, (name, "_".join(names_in(name)))))
+            self._whole_names.update(typed_spellings(name))
 
     def add(self, records: Sequence[Any], part: SourcePart = WHOLE_SOURCE) -> None:
         """Add some records, or a block, from one part of the source."""
@@ -157,9 +160,11 @@ class Collector:
     def _stored(self) -> Iterator[PivotedBatch]:
         return itertools.chain(self._kept, map(from_frame, self._spool.frames()))
 
-    def _measure_floats(self, leaves: list[Column]) -> None:
+    def _measure_floats(self, leaves: list[Column], *, may_merge: bool) -> None:
         """Count the digits of the floats in each column whose values must decide its type."""
-        untyped = [leaf for leaf in leaves if leaf.field.has_unmeasured_floats and not leaf.field.source_type]
+        untyped = [
+            leaf for leaf in leaves if leaf.field.has_unmeasured_floats and (may_merge or not leaf.field.source_type)
+        ]
         for pivoted in self._stored() if untyped and self._typed else ():
             self._run.deadline.check()
             for leaf in untyped:
@@ -172,8 +177,8 @@ class Collector:
         self._flush()
         found = self._pivot.root.members
         if not shape.columns:
-            named = set(map(_comparable, [*shape.column_types, *self._unroller.keys[:1]]))
-            unnamed = {name for name in self._only_if_named if _comparable(name) not in named}
+            named = set(map(comparable, [*shape.column_types, *self._unroller.keys[:1]]))
+            unnamed = {name for name in self._only_if_named if comparable(name) not in named}
             found = {name: field for name, field in found.items() if name not in unnamed}
         if self._unroll_by and self.rows and not self._unroller.found_array:
             self._run.report.warn(f"No record has an array at '{self._unroll_by}', so nothing was unrolled.")
@@ -181,7 +186,7 @@ class Collector:
         first = [name if name in found else by_lower.get(name.lower(), name) for name in self._leading]
         root = FieldStats(members={name: FieldStats() for name in first} | found)
         leaves, objects = flatten_fields(root)
-        self._measure_floats(leaves)
+        self._measure_floats(leaves, may_merge=shape.merges_fields)
         columns, objects = choose_columns(self._run.report, leaves, objects, shape, self.rows)
         styles = casts.LocalStyles(shape.decimal_separator, lambda column: self._sent_cells(styles, column))
         return Table(
@@ -222,18 +227,15 @@ class Collector:
     def _sent_cells(self, styles: casts.LocalStyles, column: Column) -> Iterator[tuple[int, int, Cells]]:
         """Yield a column's cells as they were sent, after the first row of their part and their own first row."""
         for batch in self._batches(styles, [column]):
-            yield batch.part_row, batch.first_row, batch.sent(column).plain()
+            cells = batch.sent(column).plain()
+            if cells.holds is CellType.TEXT:  # a value such as N/A says nothing about how the others are written
+                cells = Cells(cells.holds, pc.if_else(pc.match_substring_regex(cells.array, r"\d"), cells.array, None))
+            yield batch.part_row, batch.first_row, cells
 
     def close(self) -> None:
         self._kept.clear()
         self._spool.close()
 
 
-def _comparable(name: str) -> str:
-    """Normalise a column's name, so that letter case does not count and a dot equals an underscore."""
-    return name.replace(".", "_").casefold()
-
-
 def _is_named(names: set[str], keys: FieldPath) -> bool:
-    """Say whether a field's flattened name is among some normalised names."""
-    return _comparable("_".join(keys)) in names
+    return not names.isdisjoint(spellings_of(keys))

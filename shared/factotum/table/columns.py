@@ -11,7 +11,8 @@ from factotum.core.errors import Failure
 from factotum.core.report import RunReport
 from factotum.core.text import exact
 from factotum.core.text.paths import FieldPath, names_in
-from factotum.table.field_stats import NULL, FieldStats, stats_of_constant
+from factotum.core.text.words import snake_case
+from factotum.table.field_stats import NULL, FieldStats, merge_stats, stats_of_constant
 from factotum.table.shape import ColumnChoice, SinkShape
 from factotum.table.values.types import MICROSECONDS, TIMES, WIDE_SCALE, DataType
 
@@ -25,7 +26,7 @@ class Column:
     field: FieldStats
     constant: Any = None
     whole: bool = False  # objects come as JSON text, rather than in their members' columns
-    twins: tuple[FieldPath, ...] = ()  # other fields whose names are the same, once flattened and in any case
+    twins: tuple[FieldPath, ...] = ()  # other fields that fill the same column
     missing: str | None = None  # the flattened name that `columns` asks for, if no record has it
     declared: DataType | None = None  # its values are converted to this
 
@@ -79,6 +80,14 @@ class Column:
         return is_empty and any(name.casefold().startswith(start) for name in other_names)
 
 
+class DoesNotFit(Failure):
+    """A value does not fit its column. `rejects` can set its row aside."""
+
+    def __init__(self, message: str, row: int, column: str, reason: str) -> None:
+        super().__init__(Code.VALUE_DOES_NOT_FIT, message)
+        self.row, self.column, self.reason = row, column, reason
+
+
 def _walk_fields(parent: FieldStats, keys: FieldPath = ()) -> Iterator[tuple[FieldPath, FieldStats]]:
     """Yield the path and the statistics of every field, with each parent before its members."""
     for key, member in parent.members.items():
@@ -118,13 +127,17 @@ def choose_columns(
         Column(added.name, None, stats_of_constant(added.value), added.value, whole=True)
         for added in shape.additional_columns
     ]
+    if shape.is_snake_case:
+        leaves, objects = ([replace(one, name=snake_case(one.flat_name)) for one in some] for some in (leaves, objects))
     if shape.columns:
-        columns, objects = _pick_columns(report, shape, constants + objects + leaves, rows), []
-        used = {column.keys for column in columns}
+        columns, objects = _merge_namesakes(_pick_columns(report, shape, constants + objects + leaves, rows)), []
+        used = {keys for column in columns for keys in (column.keys, *column.twins)}
         left_out = [leaf.name for leaf in leaves if used.isdisjoint(_paths_down_to(leaf.keys or ()))]
         if left_out and not shape.is_own:  # another sink may take those fields
             report.warn(f"Fields that columns leaves out: {join_names(left_out)}.")
         constants = [constant for constant in constants if not any(other.field is constant.field for other in columns)]
+    elif shape.is_snake_case:
+        columns = _merge_namesakes(leaves)
     else:
         columns = leaves
         if renamed := [f"{leaf.source} is {leaf.name}" for leaf in leaves if leaf.name != leaf.flat_name]:
@@ -137,15 +150,35 @@ def choose_columns(
     return columns + constants, objects
 
 
+def _merge_namesakes(columns: list[Column]) -> list[Column]:
+    """Make one column of the columns that have the same name. A row may have a value in only one of them."""
+    by_name: dict[str, list[Column]] = {}
+    for column in columns:
+        by_name.setdefault(column.name.casefold(), []).append(column)
+    merged = []
+    for namesakes in by_name.values():
+        first, *others = [column for column in namesakes if not column.missing] or namesakes[:1]
+        if others and not all(column.keys for column in (first, *others)):
+            raise Failure(
+                Code.COLUMN_CLASH, f"An additional column and a field are both named {first.name}. Rename one."
+            )
+        twins, field = tuple(other.keys or () for other in others), merge_stats([one.field for one in (first, *others)])
+        merged.append(replace(first, twins=twins, field=field) if others else first)
+    return merged
+
+
 def _pick_columns(report: RunReport, shape: SinkShape, available: list[Column], rows: int) -> list[Column]:
     """Return the columns that `columns` names, in its order. A column that no record has is null."""
-    picked, missing = [], []
+    picked = []
     for choice in shape.columns:
-        if column := find_column(choice.source, available):
-            picked.append(replace(column, name=choice.title))
-        else:
-            picked.append(_missing_column(choice, available))
-            missing.append(choice.source)
+        title = snake_case(choice.title) if shape.is_snake_case and not choice.name else choice.title
+        picked.append(replace(find_column(choice.source, available) or _missing_column(choice, available), name=title))
+    found = {column.name.casefold() for column in picked if not column.missing}
+    missing = [
+        choice.source
+        for choice, column in zip(shape.columns, picked, strict=True)
+        if column.name.casefold() not in found
+    ]
     if rows and len(missing) == len(picked):
         names = join_names([other.name for other in available])
         raise Failure(Code.NO_COLUMN_MATCHES, f"No record has any of the columns. They have: {names}.")

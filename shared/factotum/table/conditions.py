@@ -1,10 +1,11 @@
-"""Parses the conditions in `replaceWhere` and `deleteWhere`, and compares values with them by their type."""
+"""Parses the conditions in `where`, `replaceWhere` and `deleteWhere`, and compares values with them by their type."""
 
 import contextlib
 import enum
 import functools
 import re
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator
@@ -33,6 +34,12 @@ class Ordering(enum.Enum):
         if data_type.kind in DATES_AND_TIMES:
             return cls.TIME
         return {Kind.STRING: cls.TEXT, Kind.BOOLEAN: cls.FLAG}.get(data_type.kind, cls.NUMBER)
+
+    @classmethod
+    def of_values(cls, values: tuple[Any, ...]) -> "Ordering":
+        """Return the ordering that a condition's own values ask for, where the column has no type."""
+        types = {type(value) for value in values if value is not None}
+        return cls.FLAG if types == {bool} else cls.NUMBER if types and types <= {int, Decimal} else cls.TEXT
 
     def sort_key(self, value: Any) -> Any:
         """Return what Python can compare in place of a value, or None for a null. Raises ValueError."""

@@ -101,3 +101,15 @@ def stats_of_constant(value: Any) -> FieldStats:
     constant = FieldStats({type(value)})
     constant.measure([value], constant.types)
     return constant
+
+
+def merge_stats(fields: list[FieldStats]) -> FieldStats:
+    """Return the statistics of a column that several fields fill. Its values are plain, so it keeps no Arrow type."""
+    return FieldStats(
+        types=set().union(*(one.types for one in fields)),
+        whole_digits=max(one.whole_digits for one in fields),
+        scale=max(one.scale for one in fields),
+        fits_64_bits=all(one.fits_64_bits for one in fields),
+        source_types=set().union(*(one.source_types for one in fields)),
+        has_unmeasured_floats=any(one.has_unmeasured_floats for one in fields),
+    )

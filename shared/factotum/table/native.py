@@ -95,6 +95,11 @@ def can_cast(source: pa.DataType, wanted: pa.DataType) -> bool:
     return not _types.is_null(wanted) and any(is_in(source) and is_in(wanted) for is_in in families)
 
 
+def has_maps(stored: pa.DataType) -> bool:
+    """Say whether a type is a map, or has one at any depth."""
+    return _types.is_map(stored) or any(has_maps(stored.field(index).type) for index in range(stored.num_fields))
+
+
 def with_texts(array: pa.Array, rewrite: Callable[[FieldPath, list[Any]], list[Any]], keys: FieldPath = ()) -> pa.Array:
     """Rewrite the texts at any depth of an array, and keep its type. `rewrite` gets the path of the texts too."""
     stored = array.type

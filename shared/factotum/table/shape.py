@@ -6,11 +6,13 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field
 
-from factotum.core.request.fields import comma_separated, parse_json_text
+from factotum.core.request.fields import any_case, comma_separated, parse_json_text
 from factotum.core.request.model import Model, rule
 from factotum.core.text.date_formats import DateFormat
 from factotum.core.text.paths import FieldPath, names_in
 from factotum.table.values.types import DATES_AND_TIMES, DataType, parse_type
+
+ColumnNames = Literal["snake_case"]
 
 
 class ColumnChoice(Model):
@@ -105,7 +107,7 @@ class OwnShape(Model):
     verbatim: ClassVar = frozenset({"columns"})
 
     columns: Annotated[tuple[ColumnChoice, ...], BeforeValidator(_parse_columns)] = Field((), max_length=5000)
-    """The columns to keep, in order. Each is a name, or `{"source", "name"}` to rename it."""
+    """The columns to keep, in order. Each is a name, or `{"source", "name"}` to rename it. Entries with the same `name` fill one column."""
     column_types: Annotated[dict[str, ColumnType], BeforeValidator(_parse_column_types)] = Field({}, max_length=20_000)
     """[Types](types.md) by column, such as `{"amount": "decimal(18,2)"}`. It types columns without picking them."""
     unroll_by: str | None = None
@@ -113,7 +115,7 @@ class OwnShape(Model):
 
     @rule
     def _check_names(self) -> None:
-        _check_unique([choice.title for choice in self.columns])
+        _check_unique([repr((choice.title, choice.source)) for choice in self.columns])
         _check_unique(list(self.column_types))
 
     def with_columns(self, needed: list[FieldPath]) -> Self:
@@ -142,6 +144,8 @@ class Shape(OwnShape):
     """Constants to add, as `{"name": value}` or ADF's list of `name` and `value`."""
     decimal_separator: Literal[".", ","] | None = None
     """For text in a numeric column: the mark before the decimals. The other then groups thousands."""
+    column_names: Annotated[ColumnNames, any_case(ColumnNames)] | None = None
+    """`snake_case` renames `Order ID` and `orderId` to `order_id`. A name that the request gives stays as it is."""
 
     @rule
     def _check_constants(self) -> None:
@@ -150,7 +154,7 @@ class Shape(OwnShape):
     @property
     def reshapes(self) -> bool:
         """Whether any setting changes the columns or their types."""
-        return bool(super().reshapes or self.additional_columns)
+        return bool(super().reshapes or self.additional_columns or self.column_names)
 
     def for_sinks(self, targets: Sequence[object]) -> list["SinkShape"]:
         """Return each sink's shape.
@@ -172,6 +176,7 @@ class Shape(OwnShape):
             types_for_other_sinks=frozenset(shared if tables_differ else ()),
             is_own=own.reshapes,
             decimal_separator=self.decimal_separator,
+            is_snake_case=bool(self.column_names),
         )
 
 
@@ -186,6 +191,12 @@ class SinkShape:
     types_for_other_sinks: frozenset[str] = frozenset()  # declared columns that this sink's table need not have
     is_own: bool = False  # the sink has settings of its own
     decimal_separator: str | None = None
+    is_snake_case: bool = False
+
+    @property
+    def merges_fields(self) -> bool:
+        """Whether several fields may fill one column."""
+        return self.is_snake_case or len({choice.title.casefold() for choice in self.columns}) < len(self.columns)
 
 
 def declared_by_all(shapes: Sequence[SinkShape]) -> set[str]:

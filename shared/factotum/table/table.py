@@ -10,13 +10,15 @@ Nothing is cut or rounded: a value that does not fit raises a `Failure` that nam
 Arrow is imported on first use, since a sink that streams records does not need it.
 """
 
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from operator import methodcaller
 from typing import TYPE_CHECKING
 
 from factotum.core.text.paths import FieldPath
-from factotum.table.columns import Column
+from factotum.table.columns import Column, DoesNotFit
 from factotum.table.values.types import DataType
 
 if TYPE_CHECKING:
@@ -45,6 +47,35 @@ class Table:
     def batches(self) -> "Iterator[TableBatch]":
         """Yield the rows in batches of bounded size. A column is converted only when a batch is asked for it."""
         return self.read(self.columns)
+
+    def only(self, rows: Collection[int]) -> "Table":
+        """Return the table with only the rows that have these numbers, each in a batch of its own."""
+        return self._cut_at(sorted(rows), len(rows), lambda _, chosen: ((row, row + 1) for row in chosen))
+
+    def without(self, rows: Collection[int]) -> "Table":
+        """Return the table without the rows that have these numbers. The other rows keep their numbers."""
+
+        def spans(numbers: range, chosen: list[int]) -> Iterable[tuple[int, int]]:
+            return zip([numbers.start, *(row + 1 for row in chosen)], [*chosen, numbers.stop], strict=True)
+
+        return self._cut_at(sorted(rows), self.rows - len(rows), spans) if rows else self
+
+    def _cut_at(
+        self, rows: list[int], count: int, spans: Callable[[range, list[int]], Iterable[tuple[int, int]]]
+    ) -> "Table":
+        def read(columns: Sequence[Column]) -> "Iterator[TableBatch]":
+            for batch in self.read(columns):
+                chosen = rows[bisect_left(rows, batch.numbers.start) : bisect_left(rows, batch.numbers.stop)]
+                yield from (batch.between(start, end) for start, end in spans(batch.numbers, chosen) if start < end)
+
+        return replace(self, rows=count, read=read)
+
+    def misfits(self, *, in_stored_types: bool) -> Iterator[DoesNotFit]:
+        """Yield a failure for each value that does not fit its column's declared type."""
+        declared = [column for column in self.columns if column.declared]
+        for batch in self.read(declared) if declared else ():
+            for column in declared:
+                yield from batch.misfits(methodcaller("array" if in_stored_types else "cells", column))
 
     def with_native_objects(self) -> "Table":
         """Return the table with each struct or map of a Parquet source as one column, as it was in the source.

@@ -57,7 +57,7 @@ class Unroller:
             yield block, [_origin_of(None)] * block.rows if self.notes_origins else []
             return
         column, others = block.columns[name], replace(block, columns=block.columns | {name: [None] * block.rows})
-        is_plain = isinstance(column, list) or (len(self.keys) > 1 and "map<" in str(column.type))
+        is_plain = isinstance(column, list) or (len(self.keys) > 1 and native.has_maps(column.type))
         parents, values_of = (
             self._unroll_values(native.to_list(column)) if is_plain else self._unroll_array(column, self.keys[1:])
         )

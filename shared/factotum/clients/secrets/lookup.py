@@ -11,7 +11,7 @@ from urllib.parse import parse_qsl
 from pydantic import AfterValidator, BeforeValidator, TypeAdapter
 
 from factotum.clients.addresses import Origin, is_listed
-from factotum.clients.secrets.rules import HOSTS, MASKED, SIGN_IN_ONLY, TAGS, SecretRules, Tag
+from factotum.clients.secrets.rules import HASH_KEY, HOSTS, MASKED, SIGN_IN_ONLY, TAGS, SecretRules, Tag
 from factotum.core import settings
 from factotum.core.caller import own_cache
 from factotum.core.codes import Code
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from factotum.clients.secrets.vault import Version
 
 CACHE_SECONDS = 300
+_SHORTEST_HASH_KEY = 16
 ALWAYS_SECRET = ("authorization", "proxy-authorization", "cookie")  # among headers
 _VAULT_SECRET_NAME = re.compile(r"[A-Za-z0-9-]{1,127}")
 _VALID_VERSION = matching(
@@ -171,6 +172,9 @@ def read_secret(
     If the host comes from settings, pass `caller_chose=False`. The secret then needs no `allowed-hosts` tag.
     """
     stored = look_up(run, secret, fresh=fresh)
+    if stored.rules.is_hash_key:
+        message = f"The secret '{secret.secret_name}' is a hash key, so it is never sent anywhere. Use another secret."
+        raise Failure(Code.SECRET_HOST_NOT_ALLOWED, message)
     hosts = stored.rules.hosts
     refused = [to for to in destinations if (hosts or caller_chose) and not is_listed(to, hosts)]
     if not refused and stored.rules.allows_sign_in(sign_in):
@@ -183,6 +187,21 @@ def read_secret(
     command = _command_to_tag(stored, HOSTS, ",".join(dict.fromkeys([*hosts, *(to.host for to in refused)])))
     message = f"The secret '{secret.secret_name}' may not be sent to {refused[0].host}. To allow it, run: {command}"
     raise Failure(Code.SECRET_HOST_NOT_ALLOWED, message)
+
+
+def read_hash_key(run: RunControl, secret: Secret) -> bytes:
+    """Read a secret for `hashColumns`. Raise unless its owner has tagged it for that, as a keyed hash is a signature."""
+    stored = look_up(run, secret)
+    if not stored.rules.is_hash_key and not (stored := look_up(run, secret, fresh=True)).rules.is_hash_key:
+        message = (
+            f"The secret '{secret.secret_name}' is not tagged for hashing. If it has a new version, every hash would change, "
+            f"so name the old one in secretVersion. To hash with this one, run: {_command_to_tag(stored, HASH_KEY, 'true')}"
+        )
+        raise Failure(Code.SECRET_NOT_FOR_HASHING, message)
+    if len(key := stored.value.strip().encode()) < _SHORTEST_HASH_KEY:
+        message = f"The secret '{secret.secret_name}' could be guessed. Give it {_SHORTEST_HASH_KEY} or more random characters."
+        raise Failure(Code.SECRET_NOT_FOR_HASHING, message)
+    return key
 
 
 def mask_in_responses(secrets: RunSecrets, stored: StoredSecret, sent_as: str = "") -> None:
@@ -205,7 +224,7 @@ def _from_vault(run: RunControl, secret: Secret, in_settings: dict[Tag, str], fr
     # Settings may name the hosts or add a restriction, but only the vault can unmask its value or lift its restriction.
     tagged, own = SecretRules.of(version.tags), SecretRules.of(in_settings)
     sign_ins = own.sign_ins if tagged.sign_ins is None else tagged.sign_ins
-    rules = SecretRules(own.hosts or tagged.hosts, tagged.is_masked, sign_ins)
+    rules = SecretRules(own.hosts or tagged.hosts, tagged.is_masked, sign_ins, tagged.is_hash_key)
     return StoredSecret(secret, version.value, rules, version.own_tags)
 
 

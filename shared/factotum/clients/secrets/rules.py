@@ -22,7 +22,8 @@ class Tag(NamedTuple):
 HOSTS = Tag("allowed-hosts", "__HOSTS")
 MASKED = Tag("masked", "__MASKED")
 SIGN_IN_ONLY = Tag("sign-in-only", "__SIGN_IN_ONLY")
-TAGS = (HOSTS, MASKED, SIGN_IN_ONLY)
+HASH_KEY = Tag("hash-key", "__HASH_KEY")
+TAGS = (HOSTS, MASKED, SIGN_IN_ONLY, HASH_KEY)
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class SecretRules:
     hosts: list[str] = field(default_factory=list)
     is_masked: bool = True
     sign_ins: list[str] | None = None  # None if the secret is not limited to sign-ins
+    is_hash_key: bool = False  # it may be used for `hashColumns`, and is never sent anywhere
 
     @classmethod
     def of(cls, tags: Mapping[Tag, str]) -> "SecretRules":
@@ -41,6 +43,7 @@ class SecretRules:
             settings.split(tags.get(HOSTS, "")),
             not is_false(tags.get(MASKED, "")),
             None if is_false(sign_ins) else settings.split(sign_ins),
+            tags.get(HASH_KEY, "").strip().lower() == "true",
         )
 
     def allows_sign_in(self, sign_in: str) -> bool:

@@ -2,11 +2,13 @@
 
 import functools
 import re
+import unicodedata
 from decimal import Decimal
 from typing import Any
 
 # An upper-case run (ID, URL), a word in any other case, or digits.
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_START_OF_WORD = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")  # not the s of IDs
 GUID = r"[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _COUNT_AS_TEXT = re.compile(r"[0-9]{1,18}")  # few enough digits for 64 bits
 
@@ -20,6 +22,13 @@ def words_in(name: str) -> tuple[str, ...]:
 def normalized(name: str) -> str:
     """Remove a name's letter case and punctuation."""
     return "".join(words_in(name))
+
+
+def snake_case(name: str) -> str:
+    """Write a name in lower case with underscores between its words, in any alphabet. A leading underscore stays."""
+    spaced = _START_OF_WORD.sub(" ", name).lower()
+    words = "".join(letter if unicodedata.category(letter)[0] in "LMN" else " " for letter in spaced).split()
+    return "_" * (name.startswith("_") or not words) + "_".join(words)
 
 
 def singular(name: str) -> str:

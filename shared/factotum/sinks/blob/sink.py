@@ -27,7 +27,7 @@ class BlobSink(FileSink):
         content_type = "application/gzip" if target.gzipped else target.file_format.content_type
         container = open_container(destination.storage_account, destination.container)
         self._blob = BlobWriter(run, container, destination.resolve(run), options.content_type or content_type)
-        self._blob.changes = options.once_key if options.step else None
+        self._blob.changes = options.once_key if options.step or options.keeps_earlier_files else None
         super().__init__(run, target, options, self._blob.write)
         self._series: Series | None = None
         self._metadata: dict[str, str] = {}

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import cast
 
 import sqlalchemy as sa
@@ -23,14 +23,14 @@ from factotum.sinks.sql.history import TableHistory, fed_columns, record_fed_col
 from factotum.sinks.sql.ledger import Ledger, delivered_table, ensure_table, ledger_table, table_exists
 from factotum.sinks.sql.mapping.columns import ColumnMapping, map_columns
 from factotum.sinks.sql.mapping.conditions import parse_conditions, tests_of_columns, tests_of_records
-from factotum.sinks.sql.mapping.rows import parent_batches, row_batches
+from factotum.sinks.sql.mapping.rows import keys_of_rejected, misfits, parent_batches, row_batches
 from factotum.sinks.sql.schema.changes import SchemaChanges, ensure_schema
 from factotum.sinks.sql.schema.reflection import find_table, read_column_names, reflect_table
 from factotum.sinks.sql.settings import SqlTableSettings
 from factotum.sinks.sql.table_load import TableLoad, later_delta, load_in_order, lock_ledgers
 from factotum.sinks.sql.writes.scope import refuse_rows_outside, rows_in_scope
 from factotum.sinks.sql.writes.staging import TemporaryTables
-from factotum.table.columns import join_names
+from factotum.table.columns import DoesNotFit, join_names
 from factotum.upgrade import ledgers as released
 
 _DRIFT = {
@@ -163,6 +163,10 @@ class TableSink:
             refuse_losses(self.run.report, mapping, in_scope, self._options, self._read_result)
         return mapping
 
+    def misfits(self, read_result: ReadResult) -> Iterator[DoesNotFit]:
+        self._read_result = read_result
+        return misfits(self._database.transaction(self._map_columns))
+
     def stage(self, read_result: ReadResult) -> None:
         self.preview(read_result)
 
@@ -170,6 +174,7 @@ class TableSink:
         self._read_result = read_result
         mapping = self._database.transaction(self._map_and_check)
         self._rows = sum(map(len, row_batches(mapping)))
+        self._refuse_unknown_rejects(mapping)
         refuse_rows_outside(mapping)
         for _ in parent_batches(mapping) if mapping.parent_keys else ():
             pass  # converting the parents' keys checks them
@@ -177,6 +182,18 @@ class TableSink:
             if mapping.drift[kind]:
                 self.run.report.warn(f"{sentence.format(self.target.table)}: {join_names(mapping.drift[kind])}.")
         return self._describe(mapping)
+
+    def _refuse_unknown_rejects(self, mapping: ColumnMapping) -> None:
+        """Raise if a full read deletes what it lacks, and a rejected row could be any of the table's rows."""
+        deletes = mapping.is_full_read and (self.target.delete_missing or mapping.removal_field)
+        if not (deletes and mapping.schema_changes.exists and (rejected := self._read_result.rejected)):
+            return
+        if None in keys_of_rejected(mapping, rejected, mapping.parent_keys or mapping.keys):
+            message = (
+                f"A rejected row has a key that cannot be read, so its old version in {self.target.table} would be deleted as missing. "
+                'Correct the key at the source. If that row was never loaded, add "allow": ["DeletesUnproved"].'
+            )
+            self.run.report.fail_unless_allowed(Failure(Code.DELETES_UNPROVED, message))
 
     def _describe(self, mapping: ColumnMapping) -> Output:
         location = self.target.model_dump(by_alias=True, include={"connection", "table", "write_behavior"})

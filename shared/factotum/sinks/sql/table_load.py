@@ -22,7 +22,13 @@ from factotum.sinks.sql.mapping.rows import row_batches
 from factotum.sinks.sql.schema.statements import change_all, has_rows, let_deletes_reach, refuse_masked
 from factotum.sinks.sql.settings import SqlTableSettings
 from factotum.sinks.sql.writes import upsert
-from factotum.sinks.sql.writes.children import NONE_SKIPPED, SkippedRows, StagedParents, rows_of_skipped_parents
+from factotum.sinks.sql.writes.children import (
+    NONE_SKIPPED,
+    SkippedRows,
+    StagedParents,
+    rows_of_rejects,
+    rows_of_skipped_parents,
+)
 from factotum.sinks.sql.writes.overlaps import OverlappingRuns
 from factotum.sinks.sql.writes.scope import rows_in_scope
 from factotum.sinks.sql.writes.staging import StagingTable, TemporaryTables, needs_staging
@@ -50,6 +56,7 @@ class TableLoad:
         self._connection, self.table, self.target = mapping.connection, mapping.table, mapping.target
         self._overlaps = OverlappingRuns(self._ledger, mapping, self._options.call.source_id, read_at)
         self._in_scope = rows_in_scope(self._temp_tables, mapping)
+        self._was_rejected = rows_of_rejects(self._temp_tables, mapping, self._read_result.rejected)
         self._was_empty = not has_rows(self._connection, self.table)
 
     def prepare(self) -> None:
@@ -77,7 +84,7 @@ class TableLoad:
     def _delete_other_children(self, parents: StagedParents) -> None:
         mapping = self._mapping
         is_spared = sa.false() if mapping.data.unrolled else self._skipped.is_skipped
-        count = parents.delete_other_children(self._staging, is_spared)
+        count = parents.delete_other_children(self._staging, is_spared | self._was_rejected)
         if mapping.is_full_read and mapping.data.unrolled and not mapping.data.has_children:  # the array may be renamed
             refuse_deleting_most(self._run.report, mapping, count, self._rows_before)
         self._removed += count
@@ -150,7 +157,7 @@ class TableLoad:
         owned = (
             removals.count_owned(self._temp_tables, self.table, source, earlier_owner) if is_full or is_edited else 0
         )
-        count = removals.apply_removals(changes, source, has_everything=is_full)
+        count = removals.apply_removals(changes, source, self._was_rejected, has_everything=is_full)
         is_emptied = count and not self._mapping.data.rows and not has_rows(self._connection, self.table)
         if is_emptied and not self._options.may_empty:
             raise would_empty(self.target.table)
@@ -159,7 +166,11 @@ class TableLoad:
         return count
 
     def _missing(self) -> MissingRows:
-        is_spared = self._skipped.is_skipped | (self._parents.omits_array_of_row if self._parents else sa.false())
+        is_spared = (
+            self._skipped.is_skipped
+            | self._was_rejected
+            | (self._parents.omits_array_of_row if self._parents else sa.false())
+        )
         facts = self._mapping, self._options, self._read_result, self._staging, self._in_scope
         return MissingRows(self._run, self._temp_tables, *facts, is_spared, self._skipped.may_be_skipped)
 

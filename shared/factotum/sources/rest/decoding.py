@@ -134,7 +134,7 @@ def _unexpected_json(secrets: RunSecrets, wanted: str, chunks: Iterator[bytes]) 
     # Secrets are hidden before the text is cut, since half a secret would not be recognised.
     text = secrets.redact(peek(chunks, _LONGEST_ERROR)[0].decode(errors="replace"))[:_QUOTED_CHARACTERS]
     return Unreadable(
-        f"The response is JSON, but responseFormat is {wanted}. It starts: {text}. If that is an error, fix its cause. "
+        f"The response is JSON, but responseFormat is {wanted}. It starts: {secrets.quote(text)}. If that is an error, fix its cause. "
         "If the API is meant to answer in JSON, leave out responseFormat."
     )
 

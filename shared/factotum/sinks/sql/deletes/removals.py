@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from factotum.contracts.source import ChangeFields
 from factotum.sinks.sql.deletes.delivered import DeliveredIds, IdTable, id_from
-from factotum.sinks.sql.dialects.base import count_rows
+from factotum.sinks.sql.dialects.base import SqlCondition, count_rows
 from factotum.sinks.sql.ledger import source_key
 from factotum.sinks.sql.mapping.columns import ColumnMapping
 from factotum.sinks.sql.mapping.rows import row_batches
@@ -33,17 +33,22 @@ def spread_over_groups(changes: StagingTable) -> None:
     changes.has_repeated_keys = True  # the rows that were added may repeat
 
 
-def apply_removals(changes: StagingTable, source: ChangeFields, *, has_everything: bool) -> int:
+def apply_removals(
+    changes: StagingTable, source: ChangeFields, was_rejected: SqlCondition, *, has_everything: bool
+) -> int:
     """Delete removed rows, record delivered ids, and count the deleted rows.
 
-    In a full read, every missing id is a removal.
+    In a full read, every missing id is a removal, unless its row was rejected.
     """
     delivered, staged_row = DeliveredIds(changes.temp_tables, changes.target), changes.rows.c
     name, *released = (source_key(owner, changes.target.name) for owner in (source.owner, source.released_owner))
     ids = sa.select(id_from(changes, changes.staged_keys))
     present, removed = ids.where(staged_row.removed == 0), ids.where(staged_row.removed == 1)
     ours = delivered.ids(name)
-    gone = IdTable.of(changes.temp_tables, ours.except_(present) if has_everything else removed.intersect(ours))
+    rejected = sa.select(id_from(changes, [key for key, _ in changes.keys])).where(was_rejected)
+    gone = IdTable.of(
+        changes.temp_tables, ours.except_(present, rejected) if has_everything else removed.intersect(ours)
+    )
     count = _delete(changes, gone)
     delivered.remove([name], gone)
     if source.released_owner:

@@ -1,5 +1,6 @@
 """Casts batches of records to the columns of a SQL table, and checks every value against its column."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.sinks.sql.dialects.base import ColumnArrays
 from factotum.sinks.sql.dialects.values import Cast, kind_of, to_decimal, without_trailing_zeros
@@ -18,9 +18,10 @@ from factotum.sinks.sql.mapping.conditions import ColumnPair, rows_meeting
 from factotum.sinks.sql.schema.reflection import has_default
 from factotum.table.batch import TableBatch
 from factotum.table.casts import BadValue
-from factotum.table.columns import Column
+from factotum.table.columns import Column, DoesNotFit
 from factotum.table.field_stats import FieldStats
 from factotum.table.parts import BatchRole
+from factotum.table.table import Table
 
 Mask: TypeAlias = pa.Array  # a boolean for each row
 
@@ -68,9 +69,30 @@ def row_batches(mapping: ColumnMapping, pairs: list[ColumnPair] | None = None) -
     With `pairs`, the rows have only those columns.
     """
     rules = _rules(mapping, mapping.pairs if pairs is None else pairs)
+    return (_rows_of(mapping, rules, batch) for batch in mapping.data.batches())
+
+
+def _rows_of(mapping: ColumnMapping, rules: list["_ColumnRule"], batch: TableBatch) -> RowBatch:
+    is_kept = kept_rows(mapping, batch) if mapping.is_of_children else None
+    return _cast_batch(batch, rules, _removals(mapping, batch), is_kept)
+
+
+def misfits(mapping: ColumnMapping) -> Iterator[DoesNotFit]:
+    """Yield a failure for each value at which `row_batches` would raise."""
+    rules = _rules(mapping, mapping.pairs)
     for batch in mapping.data.batches():
-        is_kept = kept_rows(mapping, batch) if mapping.is_of_children else None
-        yield _cast_batch(batch, rules, _removals(mapping, batch), is_kept)
+        for rule in rules:
+            yield from batch.misfits(functools.partial(_rows_of, mapping, [rule]))
+
+
+def keys_of_rejected(mapping: ColumnMapping, rejected: Table, keys: list[sa.Column[Any]]) -> Iterator[RowBatch | None]:
+    """Yield the keys of each rejected row, or None for a row whose keys cannot be read."""
+    rules = _rules(mapping, mapping.pairs_of(keys))
+    for batch in rejected.batches():
+        try:
+            yield _cast_batch(batch, rules, pa.repeat(False, batch.rows))
+        except DoesNotFit:
+            yield None
 
 
 def kept_rows(mapping: ColumnMapping, batch: TableBatch) -> Mask:
@@ -217,7 +239,7 @@ class _ColumnRule:
         where = f"Row {row}{self._mapping.data.place_of(row)} does not fit {self._mapping.target.table}"
         fix = "Change the column, give the value's format in columnTypes, or leave the field out with columns."
         message = f"{where}: the value for {self._column.name} {problem}. Nothing was loaded. {fix}"
-        return Failure(Code.VALUE_DOES_NOT_FIT, message)
+        return DoesNotFit(message, row, str(self._column.name), f"The value {problem}.")
 
 
 def _rules(

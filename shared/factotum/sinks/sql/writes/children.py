@@ -1,4 +1,4 @@
-"""Implements `parentKeys`, which replaces each parent's rows, and protects the rows of skipped parents."""
+"""Implements `parentKeys`, which replaces each parent's rows, and protects the rows of skipped parents and of rejects."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,11 +9,12 @@ from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.sinks.sql.dialects.base import SqlCondition
 from factotum.sinks.sql.mapping.columns import ColumnMapping
-from factotum.sinks.sql.mapping.rows import parent_batches, skipped_parent_batches
+from factotum.sinks.sql.mapping.rows import keys_of_rejected, parent_batches, skipped_parent_batches
 from factotum.sinks.sql.schema.statements import change_all
 from factotum.sinks.sql.writes.staging import StagingTable, TemporaryTables
 from factotum.sinks.sql.writes.upsert import two_rows_differing_in
 from factotum.table.parts import BatchRole
+from factotum.table.table import Table
 
 
 class StagedParents:
@@ -135,3 +136,12 @@ def rows_of_skipped_parents(temp_tables: TemporaryTables, mapping: ColumnMapping
     same_inner = [staged[column.name].is_(None) | (staged[column.name] == column) for column in inner]
     is_skipped = sa.exists().where(skipped.matches, *same_inner).correlate(mapping.table)
     return SkippedRows(is_skipped, sa.or_(*(column.is_(None) for column in (*outer, *inner))))
+
+
+def rows_of_rejects(temp_tables: TemporaryTables, mapping: ColumnMapping, rejected: Table | None) -> SqlCondition:
+    """Return the condition that a target row is the old version of a rejected row, or has the same parent."""
+    if not (rejected and (keys := mapping.parent_keys or mapping.keys)):
+        return sa.false()
+    staging = StagingTable(temp_tables, mapping.table, keys, keys)
+    staging.fill(filter(None, keys_of_rejected(mapping, rejected, keys)))
+    return sa.exists().where(staging.matches).correlate(mapping.table)

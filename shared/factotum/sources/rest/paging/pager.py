@@ -62,7 +62,7 @@ class Pager:
     def _begin(self, reader: PageReader, call: Call) -> None:
         self.reader, self.call = reader, call
         # These do not refer to the pager. In a cycle, each child's pages would stay until the next collection.
-        label = self._page_label = functools.partial(_page_label, call.url)
+        label = self._page_label = functools.partial(_page_label, self._url_to_show(call))
         self._prefetcher = Prefetcher(lambda call, number: reader.download(call, label(number)), self._concurrency)
         self._given = reader.plan.paginator
         self._paginator = self._given or SinglePage()
@@ -73,6 +73,11 @@ class Pager:
         self._digests: set[int] = set()
         self._key_has_worked = False
         self.end: End | None = None
+
+    def _url_to_show(self, call: Call) -> str:
+        """Return a request's URL for messages. A child's URL is made from its parent's data."""
+        url = urls.for_message(call.url)
+        return self.api.run.secrets.quote(url) if self.findings.is_shared else url
 
     @property
     def pages_read(self) -> int:
@@ -314,7 +319,7 @@ class Pager:
 
 
 def _page_label(url: str, number: int) -> str:
-    return f"Page {number} of {urls.for_message(url)}"
+    return f"Page {number} of {url}"
 
 
 def _digest_of_first_row(page: Page) -> int:

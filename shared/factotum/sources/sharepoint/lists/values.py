@@ -56,7 +56,7 @@ class DayResolver:
         # A flow or an import can store any time of day, which then fits no zone, or not the zone of the other values.
         is_not_midnight = past_midnight % _ZONE_STEP or max(self._offsets) - min(self._offsets) > _SUMMER_TIME
         if is_not_midnight or _DATE_LINE_RANGE[0] <= past_midnight <= _DATE_LINE_RANGE[1]:
-            message = f'{title} holds {text[:40]}, whose day depends on the site\'s time zone. Give the zone from the site\'s regional settings, as in "timeZone": "Europe/London".'
+            message = f'{title} holds a time whose day depends on the site\'s time zone. Give the zone from the site\'s regional settings, as in "timeZone": "Europe/London".'
             raise Failure(Code.DAY_UNCLEAR, message)
         return (moment + offset).date().isoformat()
 
@@ -150,7 +150,7 @@ class ListValues:
                 return value if type(value) is int else Decimal(f"{number.normalize():f}")
         if column.title.casefold() in self._declared:
             return value
-        message = f'Item {item["id"]} has {exact.as_text(value)[:100]} in {column.title}, which does not fit that column\'s type. Correct it, or give each sink "columnTypes": {{"{column.title}": "string"}}.'
+        message = f'Item {item["id"]} has a value in {column.title} that does not fit that column\'s type. Correct it, or give each sink "columnTypes": {{"{column.title}": "string"}}.'
         raise Failure(Code.VALUE_DOES_NOT_FIT, message)
 
 

@@ -1,0 +1,141 @@
+"""Filters records, and drops or hashes their fields, before any sink, sample or reject sees them."""
+
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, ClassVar
+
+from pydantic import BeforeValidator, Field
+
+from factotum.clients.secrets.lookup import SecretOnly, read_hash_key
+from factotum.clients.storage import state
+from factotum.contracts.source import SourceInfo
+from factotum.core.codes import Code
+from factotum.core.errors import Failure, as_bad_request, bad_request
+from factotum.core.hashes import short_hash
+from factotum.core.records import ColumnRecords
+from factotum.core.request.fields import comma_separated
+from factotum.core.request.mistakes import normalized_name
+from factotum.core.request.model import Model, rule
+from factotum.core.request.placeholders import Placeholders
+from factotum.core.run import Run
+from factotum.core.text import exact
+from factotum.core.text.exact import Json
+from factotum.core.text.paths import FieldPath
+from factotum.table.columns import join_names
+from factotum.table.conditions import Condition, parse_condition
+from factotum.table.filtering import RecordFilter
+from factotum.table.parts import PARENTS, BatchRole, SourcePart
+from factotum.table.protection import Protection, keyed_hash, names_field
+from factotum.table.shape import SinkShape
+
+_FieldNames = Annotated[tuple[str, ...], BeforeValidator(comma_separated), Field(max_length=1000)]
+
+
+class ShapingSettings(Model):
+    """The settings that change the records themselves, and so hold for every sink."""
+
+    synonyms: ClassVar = {"excludeColumns": "dropColumns", "removeColumns": "dropColumns"}
+
+    where: Condition = None
+    """Keep only the records that meet this [condition](shaping.md#keeping-some-rows)."""
+    drop_columns: _FieldNames = ()
+    """Fields to [keep out](shaping.md#personal-data) of every sink: names, paths, or globs such as `*email*`."""
+    hash_columns: _FieldNames = ()
+    """Fields to replace by a keyed hash, named in the same way."""
+    hash_key: SecretOnly | None = None
+    """The secret for `hashColumns`, which its owner has tagged `hash-key`."""
+
+    @classmethod
+    def is_blank(cls, key: str, value: Any) -> bool:
+        """Say whether a value counts as not given. A blank `where` does not, since every record would then be kept."""
+        return normalized_name(key) != "where" and super().is_blank(key, value)
+
+    @rule
+    def _check_hash_key(self) -> Iterator[str]:
+        if bool(self.hash_columns) != bool(self.hash_key):
+            yield 'hashColumns and hashKey go together, as in "hashColumns": ["email"], "hashKey": {"secretName": "pseudonyms"}'
+
+    @property
+    def protected_names(self) -> tuple[str, ...]:
+        return (*self.drop_columns, *self.hash_columns)
+
+    def drops(self, field: str) -> bool:
+        return any(names_field(name, (field,)) for name in self.drop_columns)
+
+    def protects(self, keys: FieldPath) -> bool:
+        """Say whether a field, or an object that holds it, is dropped or hashed."""
+        paths = [keys[: depth + 1] for depth in range(len(keys))]
+        return any(names_field(name, path) for name in self.protected_names for path in paths)
+
+
+class Shaper:
+    """Applies a request's `ShapingSettings` to one read. With none of them, it changes nothing."""
+
+    def __init__(self, run: Run, settings: ShapingSettings, shape: SinkShape, source: SourceInfo) -> None:
+        self._run, self._settings, self._source = run, settings, source
+        self._rows_seen = self._rows_kept = self._rows_filtered = 0
+        changes = source.changes
+        if settings.where and changes and not changes.are_whole_rows:
+            raise bad_request(
+                "This source sends only the fields that change, so where cannot test a change. Leave where out, and filter in a view."
+            )
+        with as_bad_request("where:"):
+            terms = parse_condition(settings.where or {}, Placeholders.of(run.identity))
+        self._filter = RecordFilter(terms, shape, changes.removal_field if changes else None)
+        key, masks = read_hash_key(run, settings.hash_key) if settings.hash_key else b"", run.secrets.masks
+
+        def hash_text(text: str) -> str:  # a value may be a secret too, such as the user's name, and have been masked
+            return keyed_hash(key, masks.restored(text) if masks.were_made else text)
+
+        own = (changes.removal_field,) if changes else ()
+        self._protection = Protection(settings.drop_columns, settings.hash_columns, hash_text, own)
+        run.secrets.hides_data = bool(settings.protected_names)
+
+    @property
+    def reply_fields(self) -> Json:
+        return {"rowsFiltered": self._rows_filtered} if self._settings.where else {}
+
+    def apply(self, records: Sequence[Any], part: SourcePart) -> Sequence[Any]:
+        """Return the records that the sinks get. `where` tests the values as they came."""
+        if part.role not in PARENTS:
+            self._rows_seen += (count := len(records))
+            records = self._filter.apply(records, part) if self._settings.where else records
+            self._rows_filtered += count - len(records) if part.role is BatchRole.ROWS else 0
+            self._rows_kept += len(records)
+        if not self._settings.protected_names:
+            return records
+        if not isinstance(records, ColumnRecords):
+            return self._protection.apply(records)
+        from factotum.table.protected_blocks import protect_block  # loads Arrow
+
+        return protect_block(records, self._protection)
+
+    def refuse_unknown_names(self, *, remembers: bool) -> None:
+        """Raise if a name has matched no field, in this run or an earlier one, since it is probably misspelt."""
+        settings, matched = self._settings, self._filter.matched | self._protection.matched
+        # A name can be judged only if some record reached its setting.
+        names = [
+            *(settings.where or () if self._rows_seen else ()),
+            *(settings.protected_names if self._rows_kept else ()),
+        ]
+        known = self._with_earlier_matches(matched, remembers=remembers) if names else matched
+        if unknown := [name for name in names if name not in known]:
+            message = (
+                f"No record has had a field that matches {join_names(unknown)}, so nothing was written. "
+                "Check the spelling. A nested field needs its path, as in customer.email, or a glob, as in *email. "
+                'If the field is only rare, add "allow": ["UnknownField"].'
+            )
+            self._run.report.fail_unless_allowed(Failure(Code.UNKNOWN_FIELD, message))
+
+    def _with_earlier_matches(self, matched: set[str], *, remembers: bool) -> set[str]:
+        """Add the names that matched in earlier runs of this source, so that a day without a field stays green."""
+        if not state.has_host_storage():
+            return matched
+        container, path = (
+            state.host_container(state.STATE),
+            f"fields/{short_hash(self._source.column_source.name, 32)}.json",
+        )
+        earlier = set(state.read(self._run, container, path).get("matched", ()))
+        if remembers and not matched <= earlier:
+            record = {"version": state.FORMAT_VERSION, "matched": sorted(matched | earlier)}
+            state.create(self._run, container, path, exact.encode(record), overwrite=True)
+        return matched | earlier

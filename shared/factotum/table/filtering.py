@@ -1,0 +1,115 @@
+"""Applies `where`, which keeps the records that meet a condition."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from factotum.core.codes import Code
+from factotum.core.errors import Failure, as_bad_request
+from factotum.core.records import ColumnRecords, take, values_at
+from factotum.core.text.paths import FieldPath
+from factotum.table.conditions import Ordering, Term
+from factotum.table.names import may_hold, spellings_of, typed_spellings
+from factotum.table.parts import SourcePart
+from factotum.table.shape import SinkShape
+from factotum.table.values import conversions
+
+
+class _FieldTest:
+    """Tests one field of each record. The field compares by its declared type, or else by the condition's values."""
+
+    def __init__(self, term: Term, shape: SinkShape) -> None:
+        self.name, self.has_matched, self._separator = term.column, False, shape.decimal_separator
+        self._names = typed_spellings(term.column)
+        renames = [choice for choice in shape.columns if not self._names.isdisjoint(typed_spellings(choice.title))]
+        self._names = {name for choice in renames for name in typed_spellings(choice.source)} or self._names
+        titles = [
+            choice.title for choice in shape.columns if not self._names.isdisjoint(typed_spellings(choice.source))
+        ]
+        known = self._names.union(*map(typed_spellings, titles), *(spellings_of((name,)) for name in [term.column]))
+        declared = next(
+            (found for name, found in shape.column_types.items() if not known.isdisjoint(spellings_of((name,)))), None
+        )
+        self._read_date = conversions.converter_to(declared, accepts_iso=True) if declared and declared.format else None
+        with as_bad_request(f"In where, the value for {term.column}"):
+            self._term = term.for_column(Ordering.of(declared) if declared else Ordering.of_values(term.values))
+
+    def values_in(self, records: Sequence[Any]) -> list[Any]:
+        """Return each record's value, which is None if the record lacks the field."""
+        if isinstance(records, ColumnRecords):
+            columns = {name: values_at(records, (name,)) for name in records.names if may_hold((name,), self._names)}
+            records = [{name: values[row] for name, values in columns.items()} for row in range(len(records))]
+        found = (self._find(record if isinstance(record, dict) else {"value": record}, ()) for record in records)
+        return [next((value for value in values if value is not None), None) for values in found]
+
+    def _find(self, value: Any, keys: FieldPath) -> Iterator[Any]:
+        if keys and not self._names.isdisjoint(spellings_of(keys)):
+            self.has_matched = True
+            if not isinstance(value, dict | list):
+                yield value
+                return
+        elif isinstance(value, dict):
+            for name in value:
+                if may_hold((*keys, name), self._names):
+                    yield from self._find(value[name], (*keys, name))
+            return
+        elif not (
+            isinstance(value, list)
+            and any(isinstance(element, dict) and list(self._find(element, keys)) for element in value)
+        ):
+            return
+        message = f"where tests whole records, and {self.name} is a list, an object or inside a list. Name a field that has one value."
+        raise Failure(Code.BAD_REQUEST, message)
+
+    def matches(self, value: Any, part: SourcePart) -> bool:
+        """Say whether a value meets the term. Raises ValueError if it cannot be compared."""
+        if self._read_date and value is not None:
+            value = self._read_date(value)
+        elif self._term.ordering is Ordering.NUMBER and (part.has_locale_text or self._separator):
+            readings = conversions.number_readings(value)
+            numbers = [number for separator, number in readings.items() if self._separator in (None, separator)]
+            # 1.234 may be 1234, which matters only if the two would end differently.
+            if len(results := set(map(self._term.matches, numbers))) == 1:
+                return results.pop()
+            if readings:
+                raise ValueError
+        return self._term.matches(value)
+
+    @property
+    def kind(self) -> str:
+        return self._term.ordering.name.lower()
+
+
+class RecordFilter:
+    """Keeps the records that meet every term of a condition. A delta's removals are always kept."""
+
+    def __init__(self, terms: Sequence[Term], shape: SinkShape, removal_field: str | None = None) -> None:
+        self._tests, self._removal_field = [_FieldTest(term, shape) for term in terms], removal_field
+
+    @property
+    def matched(self) -> set[str]:
+        """The names of the terms that have meant a field of some record."""
+        return {test.name for test in self._tests if test.has_matched}
+
+    def apply(self, records: Sequence[Any], part: SourcePart) -> Sequence[Any]:
+        """Return the records to keep. A value that cannot be compared is red, unless another term rules its record out."""
+        columns = [test.values_in(records) for test in self._tests]
+        marks = values_at(records, (self._removal_field,)) if self._removal_field else [False] * len(records)
+        rows = zip(marks, *columns, strict=True)
+        return take(
+            records, [at for at, (mark, *values) in enumerate(rows) if mark is True or self._meets(values, part)]
+        )
+
+    def _meets(self, values: list[Any], part: SourcePart) -> bool:
+        unclear = None
+        for test, value in zip(self._tests, values, strict=True):
+            try:
+                if not test.matches(value, part):
+                    return False
+            except ValueError:
+                unclear = test
+        if unclear:
+            place = f" in {part.label}" if part.label else ""
+            fix = "Give its format in columnTypes, or set decimalSeparator or nullValue. To compare text, give text in where."
+            message = f"A value for {unclear.name}{place} cannot be read as one {unclear.kind}, so where cannot test it. Nothing was written. {fix}"
+            raise Failure(Code.VALUE_DOES_NOT_FIT, message)
+        return True

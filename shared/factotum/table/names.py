@@ -1,0 +1,28 @@
+"""Compares the names that a request gives with the paths of fields."""
+
+import functools
+
+from factotum.core.text.paths import FieldPath, names_in
+from factotum.core.text.words import snake_case
+
+
+def comparable(name: str) -> str:
+    """Normalise a column's name, so that letter case does not count and a dot equals an underscore."""
+    return name.replace(".", "_").casefold()
+
+
+def typed_spellings(name: str) -> set[str]:
+    """Return the normalised forms of a name that may be a path, such as `$.a.b`."""
+    return {comparable(name), comparable("_".join(names_in(name.replace("[*]", ""))))}
+
+
+@functools.lru_cache(maxsize=32_768)
+def spellings_of(keys: FieldPath) -> frozenset[str]:
+    """Return the normalised names by which a request may mean a field: as it is flattened, or in snake case."""
+    flat = "_".join(keys)
+    return frozenset({comparable(flat), snake_case(flat)})
+
+
+def may_hold(keys: FieldPath, names: set[str]) -> bool:
+    """Say whether a field has one of some normalised names, or may have a member that does."""
+    return any(f"{name}_".startswith(f"{spelling}_") for spelling in spellings_of(keys) for name in names)

@@ -1,0 +1,82 @@
+"""Drops and hashes the fields that `dropColumns` and `hashColumns` name, at any depth of a record."""
+
+import enum
+import fnmatch
+import functools
+import hmac
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from factotum.core.text import exact
+from factotum.core.text.paths import FieldPath
+from factotum.table.names import spellings_of, typed_spellings
+
+_FRACTION_WITH_ZEROS = re.compile(r"-?(0|[1-9]\d*)\.\d*0")
+
+
+class Treatment(enum.Enum):
+    KEEP = enum.auto()
+    DROP = enum.auto()
+    HASH = enum.auto()
+
+
+def names_field(name: str, keys: FieldPath) -> bool:
+    """Say whether a name, a path or a glob means a field."""
+    return any(map(_pattern_of(name).fullmatch, spellings_of(keys)))
+
+
+@functools.lru_cache(maxsize=4096)
+def _pattern_of(name: str) -> re.Pattern[str]:
+    # Only * is special, since headings have brackets and question marks.
+    globs = (spelling.replace("[", "[[]").replace("?", "[?]") for spelling in typed_spellings(name))
+    return re.compile("|".join(map(fnmatch.translate, globs)))
+
+
+def keyed_hash(key: bytes, text: str) -> str:
+    """Return the HMAC-SHA256 of a value's text. 12.50 and 12.5 have the same hash, whatever type they came in."""
+    plain = text.rstrip("0").rstrip(".") if _FRACTION_WITH_ZEROS.fullmatch(text) else text
+    return hmac.digest(key, plain.encode(), "sha256").hex()
+
+
+class Protection:
+    """Treats each field as the request says. `matched` collects the names that have meant a field."""
+
+    def __init__(
+        self, dropped: Sequence[str], hashed: Sequence[str], hash_text: Callable[[str], str], own: FieldPath = ()
+    ) -> None:
+        """`own` is the path of a field that the app has added and needs, which no glob touches."""
+        self.matched: set[str] = set()
+        self._names, self._hash_text = {Treatment.DROP: dropped, Treatment.HASH: hashed}, hash_text
+        self._treatments = {own: Treatment.KEEP}
+
+    def treatment_of(self, keys: FieldPath) -> Treatment:
+        """Return what to do with a field. Whatever is inside a hashed field is hashed, unless it is dropped."""
+        if keys not in self._treatments:
+            found = {how: [name for name in names if names_field(name, keys)] for how, names in self._names.items()}
+            self.matched.update(*found.values())
+            inherited = self.treatment_of(keys[:-1]) if keys[1:] else Treatment.KEEP
+            self._treatments[keys] = next((how for how, names in found.items() if names), inherited)
+        return self._treatments[keys]
+
+    def apply(self, records: Sequence[Any]) -> Sequence[Any]:
+        """Return records without their dropped fields, and with their hashed fields hashed."""
+        return [
+            self.protect(record, ()) if isinstance(record, dict) else self.protect({"value": record}, ()).get("value")
+            for record in records
+        ]
+
+    def protect(self, value: Any, keys: FieldPath) -> Any:
+        """Return the value of the field at `keys`, with its members treated too."""
+        if isinstance(value, dict):
+            members = ((name, (*keys, name)) for name in value)
+            return {
+                name: self.protect(value[name], path)
+                for name, path in members
+                if self.treatment_of(path) is not Treatment.DROP
+            }
+        if isinstance(value, list):
+            return [self.protect(element, keys) for element in value]
+        # A blank is not hashed, or all the rows that lack a value would join each other.
+        is_hashed = value is not None and value != "" and self.treatment_of(keys) is Treatment.HASH
+        return self._hash_text(exact.as_text(value)) if is_hashed else value

@@ -1,0 +1,256 @@
+"""where, dropColumns, hashColumns and columnNames."""
+
+import hmac
+import json
+from datetime import date
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+from factotum.core.text.words import snake_case
+from tests.file_support import xlsx
+from tests.formats.calls import convert, refusal, write
+from tests.formats.test_native_types import file_of
+from tests.table_support import Feed, InProcessApp, on_one_database, parquet, upsert_sink
+
+KEY = "a-key-of-enough-characters"
+PEOPLE = [
+    {"id": 1, "Email": "ann@x.example", "home": {"city": "Oslo", "phone": "555"}, "kids": [{"email": "bo@x.example"}]},
+    {"id": 2, "Email": "", "home": None, "kids": []},
+]
+
+
+def hashed(text):
+    return hmac.new(KEY.encode(), text.encode(), "sha256").hexdigest()
+
+
+@pytest.fixture
+def feed(world, serve):
+    return Feed(InProcessApp(""), serve)
+
+
+@pytest.fixture
+def hash_key(secret):
+    return secret(KEY, hosts=None, tags={"hash-key": "true"})
+
+
+@pytest.fixture
+def rows(feed, lake):
+    def run(records, **options):
+        feed.reply = feed.ok(records, lake.file("out.jsonl"), minRows=0, **options)
+        return lake.lines("out.jsonl")
+
+    return run
+
+
+def test_a_dropped_field_reaches_no_sink_and_no_sample(feed, lake):
+    sinks, drop = [lake.file("raw.jsonl"), lake.file("flat.csv")], ["*email", "$.home.phone"]
+    feed.ok(PEOPLE, sinks, dropColumns=drop)
+    assert lake.lines("raw.jsonl") == [
+        {"id": 1, "home": {"city": "Oslo"}, "kids": [{}]},
+        {"id": 2, "home": None, "kids": []},
+    ]
+    assert lake.read("flat.csv") == b"id,home_city,kids\r\n1,Oslo,[{}]\r\n2,,[]\r\n"
+    assert "x.example" not in json.dumps(feed.ok(PEOPLE, sinks, dropColumns=drop, dryRun=True))
+
+
+def test_a_hash_is_keyed_and_leaves_blanks_alone(rows, hash_key):
+    first, second = rows(
+        PEOPLE, hashColumns=["email", "home", "kids[*].email"], dropColumns="home_phone", hashKey=hash_key
+    )
+    assert first == {
+        "id": 1,
+        "Email": hashed("ann@x.example"),
+        "home": {"city": hashed("Oslo")},
+        "kids": [{"email": hashed("bo@x.example")}],
+    }
+    assert second == PEOPLE[1]
+
+
+def test_a_value_has_one_hash_in_every_format(files, hash_key):
+    sources = {
+        "a.csv": "id,day,price\n7,2026-01-31,12.50\n",
+        "b.jsonl": '{"id": 7, "day": "2026-01-31", "price": 12.50}',
+        "c.parquet": file_of({"id": [7.0], "day": [date(2026, 1, 31)], "price": [12.5]}),
+        "d.xlsx": xlsx([["id", "day", "price"], [7, date(2026, 1, 31), 12.5]]),
+    }
+    expected = {"id": hashed("7"), "day": hashed("2026-01-31"), "price": hashed("12.5")}
+    assert parquet(files.ok(sources, "out.parquet", hashColumns="*", hashKey=hash_key)).to_pylist() == [expected] * 4
+
+
+def test_nested_parquet_is_treated_and_keeps_its_other_types(files, hash_key):
+    columns = {
+        "people": [[{"name": "Ann", "born": date(1990, 1, 31), "pin": 1}, None], None],
+        "only": [{"pin": 1}, None],
+        "tags": pa.array([[("pin", "1"), ("k", "v")], []], pa.map_(pa.string(), pa.string())),
+        "ratio": [float("inf"), 0.5],
+    }
+    table = parquet(
+        files.ok(
+            {"a.parquet": file_of(columns)},
+            "out.parquet",
+            dropColumns="*pin",
+            hashColumns="people.name",
+            hashKey=hash_key,
+        )
+    )
+    people = [{"name": hashed("Ann"), "born": date(1990, 1, 31)}, None]
+    assert table.to_pylist() == [
+        {"people": people, "tags_k": "v", "ratio": float("inf")},
+        {"people": None, "tags_k": None, "ratio": 0.5},
+    ]
+
+
+def test_the_fields_of_a_parent_are_hashed_and_its_url_is_in_no_message(export, api, hash_key):
+    children = {"/child/ann": [{"n": 1}]}
+    server = api(lambda request: children.get(request.path, b"<html>") if "child" in request.path else [{"id": "ann"}])
+    for_each = {"url": "/child/{id}", "parentFields": "id", "pagination": "none"}
+    settings = {"forEach": for_each, "pagination": "none", "hashColumns": "parent_id", "hashKey": hash_key}
+    assert export.rows(server, **settings) == [{"parent_id": hashed("ann"), "n": 1}]
+    children["/child/ann"] = {"error": {"message": "no"}}
+    assert "ann" not in export.fails(server, 422, **settings)
+
+
+@pytest.mark.parametrize("setting", [{"dropColumns": "e-mail"}, {"where": {"e-mail": None}}], ids=["drop", "where"])
+def test_a_name_that_has_never_matched_is_red(feed, lake, rows, setting):
+    assert feed.fails(PEOPLE, lake.file("out.jsonl"), **setting).startswith(
+        "UnknownField: No record has had a field that matches e-mail"
+    )
+    assert feed.fails(PEOPLE, lake.file("out.jsonl"), dryRun=True, **setting).startswith("UnknownField")
+    assert lake.names() == [] and rows([], **setting) == []
+    assert rows(PEOPLE, allow=["UnknownField"], **setting) == PEOPLE
+    rows([{"id": 3, "e-mail": None}], **setting)
+    assert rows(PEOPLE, **setting) == PEOPLE
+
+
+def test_a_hash_key_is_tagged_by_its_owner_and_never_sent(feed, lake, secret, world, rows):
+    key, sink = secret(KEY), lake.file("out.jsonl")
+    assert '"hash-key=true"' in feed.fails(PEOPLE, sink, 403, hashColumns="id", hashKey=key)
+    world.vault.set_tags(key["secretName"], {"hash-key": "true", "allowed-hosts": "127.0.0.1"})
+    assert rows(PEOPLE, hashColumns="id", hashKey=key)[0]["id"] == hashed("1")
+    assert "never sent" in feed.fails(PEOPLE, sink, 403, headers={"X-Key": key})
+    assert "16 or more" in feed.fails(
+        PEOPLE, sink, 403, hashColumns="id", hashKey=secret("short", tags={"hash-key": "true"})
+    )
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"hashColumns": "id"}, "go together"),
+        ({"where": ""}, "give an object of columns"),
+        ({"where": {"kids": 1}}, "where tests whole records"),
+        ({"where": {"kids.email": "a"}}, "where tests whole records"),
+        ({"dropColumns": "i*", "incremental": {"cursorField": "id", "parameter": "since"}}, "show the cursor"),
+    ],
+)
+def test_what_could_mislead_is_refused(feed, lake, settings, words):
+    assert words in feed.fails(PEOPLE, lake.file("{runId}.jsonl"), 400, runId="1", **settings)
+
+
+def test_a_sink_that_takes_bytes_cannot_be_shaped(feed, lake):
+    assert "dropColumns" in feed.fails(PEOPLE, lake.file("a.json", format="binary"), 400, dropColumns="email")
+
+
+ORDERS = [
+    {
+        "id": 1,
+        "Order Status": "open",
+        "total": Decimal("9.50"),
+        "day": "2026-01-01",
+        "to": {"land": "NO"},
+        "paid": True,
+    },
+    {"id": 2, "Order Status": "paid", "total": 10, "day": "2026-01-02T00:00:00Z", "to": None, "paid": False},
+    {"id": 3, "Order Status": None, "total": "100"},
+]
+
+
+@pytest.mark.parametrize(
+    ("where", "ids"),
+    [
+        ({"order status": ["open", "paid"]}, [1, 2]),
+        ({"order_status": None}, [3]),
+        ({"total": {"from": 10}}, [2, 3]),
+        ({"total": 9.5, "paid": True}, [1]),
+        ({"day": {"from": "2026-01-01", "to": "{runTime:yyyy-MM-dd}"}}, [1]),
+        ({"to.land": "NO"}, [1]),
+        ({"to_land": None}, [2, 3]),
+        ({"id": "2"}, [2]),
+    ],
+)
+def test_where_keeps_the_matching_records(rows, feed, where, ids):
+    assert [row["id"] for row in rows(ORDERS, where=where, runTime="2026-01-02T09:00:00Z")] == ids
+    assert (feed.reply["rowsRead"], feed.reply["rowsFiltered"]) == (3, 3 - len(ids))
+
+
+def test_where_reads_a_file_s_values_by_their_declared_types(files):
+    source = {"a.csv": "Tag;Betrag;Art\n31.01.2026;1.234;a\n01.02.2026;1.234;a\n02.02.2026;999;a\nSumme;x;b\n"}
+    settings = {
+        "where": {"day": {"from": "2026-02-01"}, "Betrag": {"from": 1000}, "Art": "a"},
+        "columns": [{"source": "Tag", "name": "day"}, "Betrag"],
+        "columnTypes": {"day": {"type": "date", "format": "dd.MM.yyyy"}, "Betrag": "int64"},
+    }
+    assert "decimalSeparator" in files.fails(source, **settings)
+    assert files.rows(source, decimalSeparator=",", **settings) == [{"day": "2026-02-01", "Betrag": 1234}]
+
+
+@on_one_database
+def test_a_row_that_stops_matching_goes_only_under_delete_missing(feed, db):
+    sink, where = upsert_sink(db, deleteMissing=True), {"state": "open"}
+    feed.ok([{"id": 1, "state": "open"}, {"id": 2, "state": "open"}], sink, where=where, loadName="open")
+    later = [{"id": 1, "state": "open"}, {"id": 2, "state": "paid"}]
+    feed.ok(later, sink, where=where, loadName="open")
+    assert db.rows("id") == [(1,)]
+    assert feed.fails(later, sink, 409, where={"state": "paid"}, loadName="open").startswith("LoadDiffers")
+
+
+@on_one_database
+def test_an_incremental_upsert_with_where_needs_consent(feed, db):
+    settings = {"where": {"land": "NO"}, "incremental": {"cursorField": "id", "parameter": "since"}}
+    records = [{"id": 1, "land": "NO"}, {"id": 2, "land": "SE"}]
+    assert '"allow": ["StaleRows"]' in feed.fails(records, upsert_sink(db), 400, **settings)
+    assert feed.ok(records, upsert_sink(db), allow=["StaleRows"], **settings)["rowsFiltered"] == 1
+    assert db.rows("id") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("name", "snake"),
+    [("Order ID", "order_id"), ("userIDs", "user_ids"), ("HTTPStatus", "http_status"), ("Größe (cm²)", "größe_cm²"), ("_key", "_key"), ("#", "_"), ("address1Line", "address1_line"), ("नाम", "नाम")],
+)  # fmt: skip
+def test_snake_case(name, snake):
+    assert snake_case(name) == snake == snake_case(snake)
+
+
+def test_snake_case_renames_all_but_the_names_that_are_given():
+    records = [{"orderId": 1, "shipTo": {"Post Code": "007"}}]
+    assert write("out.csv", records, columnNames="snake_case") == b"order_id,ship_to_post_code\r\n1,007\r\n"
+    columns = ["ship_to_post_code", "orderId", {"source": "orderId", "name": "OwnName"}]
+    picked = write(
+        "out.csv", records, columnNames="snake_case", columns=columns, columnTypes={"order_id": "decimal(5,1)"}
+    )
+    assert picked == b"ship_to_post_code,order_id,OwnName\r\n007,1,1\r\n"
+
+
+def test_several_headings_fill_one_column():
+    files = {"a.csv": "id,Amount\n1,1.50\n", "b.csv": "id,Betrag\n2,2\n"}
+    columns = ["id", *({"source": source, "name": "amount"} for source in ("Amount", "Betrag", "Montant"))]
+    table = parquet(convert(files, "out.parquet", columns=columns, columnTypes={"amount": "decimal(5,2)"}))
+    assert table.to_pydict() == {"id": ["1", "2"], "amount": [Decimal("1.5"), 2]}
+    both = {"a.csv": "id,Amount,Betrag\n1,1,2\n"}
+    assert refusal(convert, both, "out.csv", columns=columns).startswith(
+        "ColumnClash: A record has both Amount and Betrag"
+    )
+
+
+def test_spellings_that_meet_in_snake_case_are_one_column_of_one_type():
+    table = parquet(write("out.parquet", [{"userId": 1}, {"user_id": Decimal("2.5")}], columnNames="snake_case"))
+    assert table.to_pydict() == {"user_id": [1, Decimal("2.5")]}
+
+
+@on_one_database
+def test_snake_case_fills_an_existing_table(feed, db):
+    db.run("CREATE TABLE {T} (order_id int, ship_to text)")
+    feed.ok([{"OrderID": 1, "shipTo": {"a": 1}}], db.sink("upsert", keys="order_id"), columnNames="snake_case")
+    assert db.rows() == [(1, '{"a":1}')]
