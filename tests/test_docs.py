@@ -38,6 +38,7 @@ def test_every_example_runs(
     (changes := UserChanges()).put("a", displayName="A", department="D")
     world.graph.routes[:0] = changes.routes()
     world.vault.set("armory-key", ARMORY_KEY, "127.0.0.1")
+    world.vault.set("pseudonyms", "a-key-of-enough-characters", tags={"hash-key": "true"})
     monkeypatch.setenv("SQL_CONNECTION_DW", f"sqlite:///{tmp_path / 'dw'}")
     body = re.sub(r'(?<=["/])demo(?=["@])', lake.client.container_name, body).replace(
         "https://api.example.com", serve(armory).url
