@@ -12,7 +12,7 @@ from factotum.core.text.words import snake_case
 from tests.file_support import xlsx
 from tests.formats.calls import convert, refusal, write
 from tests.formats.test_native_types import file_of
-from tests.table_support import Feed, InProcessApp, on_one_database, parquet, upsert_sink
+from tests.table_support import Feed, InProcessApp, on_one_database, on_sqlite_and_postgres, parquet, upsert_sink
 
 KEY = "a-key-of-enough-characters"
 PEOPLE = [
@@ -213,6 +213,76 @@ def test_an_incremental_upsert_with_where_needs_consent(feed, db):
     assert '"allow": ["StaleRows"]' in feed.fails(records, upsert_sink(db), 400, **settings)
     assert feed.ok(records, upsert_sink(db), allow=["StaleRows"], **settings)["rowsFiltered"] == 1
     assert db.rows("id") == [(1,)]
+
+
+OPEN = {"where": {"state": "open"}, "incremental": {"cursorField": "at", "parameter": "since"}}
+
+
+def ticket(number, state, at, **more):
+    return {"id": number, "state": state, "at": at} | more
+
+
+def ids_in(db, *names):
+    return sorted(tuple(row[name] for name in names or ["id"]) for row in db.reflected())
+
+
+@on_sqlite_and_postgres
+@pytest.mark.parametrize("mode", [True, "all"])
+def test_an_incremental_run_removes_a_row_that_stops_matching(feed, db, mode):
+    sink = upsert_sink(db, deleteMissing=mode)
+    feed.ok([ticket(n, "open", 1) for n in (1, 2, 3, 4)], sink, **OPEN)
+    only_filtered = [ticket(1, "paid", 2), ticket("no id", "paid", 2), ticket(None, "paid", 2), ticket(9, "paid", 2)]
+    (output,) = feed.ok(only_filtered, sink, **OPEN)["outputs"]
+    assert (output["rows"], output["rowsFiltered"], output["rowsRemoved"]) == (0, 4, 1)
+    versions = [ticket(2, "paid", 4), ticket(2, "open", 3), ticket(3, "open", 4), ticket(3, "paid", 3)]
+    feed.ok([*versions, ticket(1, "open", 4)], sink, **OPEN)
+    assert ids_in(db) == [(1,), (3,), (4,)]
+    feed.ok([ticket(1, "paid", 5), ticket(3, "paid", 5), ticket(4, "paid", 5)], sink, **OPEN)
+    assert ids_in(db) == []
+
+
+@on_one_database
+def test_only_the_load_that_delivered_a_row_removes_it(feed, db):
+    sink = upsert_sink(db, deleteMissing=True)
+    paid = OPEN | {"where": {"state": "paid"}, "loadName": "paid"}
+    for records in ([ticket(1, "open", 1), ticket(2, "paid", 1)], [ticket(1, "paid", 2), ticket(2, "paid", 2)]):
+        feed.ok(records, sink, **paid)
+        feed.ok(records, sink, **OPEN, loadName="open")
+    assert ids_in(db, "id", "state") == [(1, "paid"), (2, "paid")]
+    feed.ok([ticket(1, "void", 3)], sink, **paid)
+    assert ids_in(db) == [(2,)]
+
+
+@on_sqlite_and_postgres
+def test_a_parent_that_stops_matching_takes_all_its_children(feed, db):
+    sink = upsert_sink(db, keys=["id", "lines_no"], parentKeys="id", unrollBy="lines", deleteMissing=True)
+    lines = [{"no": 1}, {"no": 2}, {"no": 3}]
+    feed.ok([ticket(1, "open", 1, lines=lines), ticket(2, "open", 1, lines=lines[:1])], sink, **OPEN)
+    (output,) = feed.ok([ticket(1, "paid", 2, lines=lines[:2])], sink, **OPEN)["outputs"]
+    assert (output["rowsFiltered"], output["rowsRemoved"], ids_in(db, "id", "lines_no")) == (2, 3, [(2, 1)])
+
+
+@on_one_database
+def test_a_later_file_that_stops_matching_wins_in_a_full_read(files, db, hash_key):
+    days = {"1.csv": "Id,State\na,open\nb,open\n", "2.csv": "Id,State\na,paid\n"}
+    settings = {"where": {"state": "open"}, "orderBy": "name", "hashColumns": "id", "hashKey": hash_key}
+    files.ok(days, upsert_sink(db, deleteMissing=True), columnNames="snake_case", **settings)
+    assert ids_in(db) == [(hashed("b"),)]
+
+
+@on_one_database
+def test_an_output_accounts_for_every_row(feed, db, lake):
+    records = [
+        ticket(1, "open", 1),
+        ticket(1, "open", 1),
+        ticket(2, "paid", 1),
+        ticket(3, "open", 0),
+        ticket(4, "open", "x"),
+    ]
+    sink = upsert_sink(db, deleteWhere={"at": 0}, columnTypes={"at": "int64"})
+    reply = feed.ok(records, sink, where={"state": "open"}, rejects={"sink": lake.file("{timestamp}.csv")})
+    counts = {"rows": 3, "rowsRepeated": 1, "removalsRead": 1, "rowsFiltered": 1, "rowsRejected": 1}
+    assert reply["outputs"][0].items() >= counts.items() and ids_in(db) == [(1,)]
 
 
 @pytest.mark.parametrize(

@@ -137,6 +137,7 @@ class ReadResult:
     files: FilesLoaded | None = None
     parents: Mapping[BatchRole, "Table"] = field(default_factory=dict)  # `forEach` parents with no rows, by reason
     rejected: "Table | None" = None  # the rows that were set aside. An upsert must keep their old versions
+    filtered: "Table | None" = None  # the rows that `where` left out, for an upsert that deletes their old versions
 
 
 class Sink(Protocol):

@@ -1,8 +1,9 @@
 """Every write goes through a delivery, which takes all the records, stages every sink, and only then publishes."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self, cast
 
 from factotum.contracts.format import Form
@@ -25,7 +26,9 @@ from factotum.core.errors import bad_request
 from factotum.core.records import ColumnRecords, as_list, estimate_size
 from factotum.core.run import Run
 from factotum.core.text.exact import Json
+from factotum.flows.filtered import FilteredRecords
 from factotum.flows.rejects import REJECTS_SHAPE, RejectedRows, RejectOptions, name_other_rows
+from factotum.flows.table_set import TableSet, open_collector
 from factotum.table.columns import DoesNotFit
 from factotum.table.masked import MaskedFields
 from factotum.table.parts import WHOLE_SOURCE, BatchRole, SourcePart
@@ -38,48 +41,6 @@ if TYPE_CHECKING:
 # A memo is stored in the same commit as the rows. If the run then dies, the next run learns from it what was delivered.
 MakeMemo = Callable[[list[Output]], Json]
 _LONGEST_BLANK = 100_000  # bytes. A longer record is not decoded to see whether it is empty
-
-
-def _open_collector(run: Run, *args: Any, **options: Any) -> "Collector":
-    from factotum.table.collect import Collector  # it imports Arrow, which a sink that streams records does not need
-
-    return Collector(run, *args, **options)
-
-
-class TableSet:
-    """The tables that one read fills, one for each sink. Sinks with the same `unrollBy` share a spool."""
-
-    def __init__(
-        self, run: Run, shapes: Sequence[SinkShape], source: SourceInfo, *, typed: bool, for_upserts: bool = False
-    ) -> None:
-        typed = typed or any(shape.column_types for shape in shapes)
-        version_of = source.version_of if for_upserts else None
-        self._collectors = {
-            path: _open_collector(
-                run, path, typed=typed, leading=source.first_columns, version_of=version_of, notes_origins=for_upserts
-            )
-            for path in dict.fromkeys(shape.unroll_by for shape in shapes)
-        }
-        for shape in shapes:
-            self.keep_whole(shape, (choice.source for choice in shape.columns))
-
-    def keep_whole(self, shape: SinkShape, names: Iterable[str]) -> None:
-        """Keep each nested object with one of these names as one column, instead of flattening it."""
-        self._collectors[shape.unroll_by].keep_whole(names)
-
-    def add(self, records: Sequence[Any], part: SourcePart) -> None:
-        for collector in self._collectors.values():
-            collector.add(records, part)
-
-    def count_rows(self, shape: SinkShape) -> int:
-        return self._collectors[shape.unroll_by].rows
-
-    def build_table(self, shape: SinkShape) -> Table:
-        return self._collectors[shape.unroll_by].table(shape)
-
-    def close(self) -> None:
-        for collector in self._collectors.values():
-            collector.close()
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,7 +83,7 @@ class Delivery:
         self._outputs: list[Output] = []
         self.rejected = RejectedRows(rejects.max_rows) if rejects else None
         self.reply_fields: Json = {}  # complete once the first sink publishes
-        self._counts: dict[Sink, Json] = {}  # for each sink's output
+        self._counts: dict[Sink, Json] = defaultdict(dict)  # for each sink's output
         # Beside a table sink, a JSON sink keeps the raw records. With no table sink, the shaping must be meant for it.
         shapes_records = shape.reshapes and not any(target.traits.form is Form.TABLE for target in targets)
         with contextlib.ExitStack() as closing:
@@ -135,6 +96,7 @@ class Delivery:
             self._refuse_duplicate_sinks()
             self._tables = self._open_tables(options.source, closing)
             self._parents: dict[BatchRole, Collector] = {}
+            self._filtered: dict[Sink, FilteredRecords] = {}
             self._closing = closing.pop_all()
         self._unpublished = self._group_for_publishing()
         if self._streaming_sinks(Form.RECORDS) and shape.reshapes:
@@ -210,12 +172,22 @@ class Delivery:
             if opened.shape and isinstance(opened.sink, LimitsRows):
                 opened.sink.check_rows(tables.count_rows(opened.shape))
 
+    def add_filtered(self, records: Sequence[Any], part: SourcePart) -> None:
+        """Note the records that `where` has left out. Under `deleteMissing`, they take their old rows with them."""
+        records = self._masked.shown(records)
+        for opened in self._opened:
+            if opened.sink not in self._filtered:
+                deletes = bool(opened.traits.table and opened.traits.table.deletes_missing and opened.traits.merges)
+                filtered = FilteredRecords(self._run, opened.shape, self.source, deletes=deletes)
+                self._filtered[opened.sink] = self._closing.enter_context(contextlib.closing(filtered))
+            self._filtered[opened.sink].add(records, part)
+
     def add_parents(self, records: Sequence[Any], part: SourcePart) -> None:
         """Keep the parents that gave no rows, because an upsert may have to delete or keep their earlier children."""
         if not any(opened.traits.merges for opened in self._opened):
             return
         if part.role not in self._parents:
-            collector = _open_collector(self._run, typed=True)
+            collector = open_collector(self._run, typed=True)
             self._parents[part.role] = self._closing.enter_context(contextlib.closing(collector))
         self._parents[part.role].add(self._masked.shown(records), part)
 
@@ -252,6 +224,9 @@ class Delivery:
                 self._rejects.stage()
 
     def _stage_sink(self, opened: _OpenSink, read_result: ReadResult) -> None:
+        if filtered := self._filtered.get(opened.sink):
+            read_result = replace(read_result, filtered=filtered.table())
+            self._counts[opened.sink]["rowsFiltered"] = filtered.rows
         try:
             opened.sink.stage(self._without_rejects(opened, read_result))
         except DoesNotFit as failure:
@@ -265,7 +240,7 @@ class Delivery:
         kept = self.rejected.set_aside(
             opened.sink, opened.traits, read_result, (self._tables[opened], opened.shape.unroll_by)
         )
-        self._counts[opened.sink] = {"rowsRejected": kept.rejected.rows if kept.rejected else 0}
+        self._counts[opened.sink]["rowsRejected"] = kept.rejected.rows if kept.rejected else 0
         return kept
 
     def preview(self, *, is_full_read: bool) -> list[Output]:
@@ -289,7 +264,7 @@ class Delivery:
 
     def _publish_group(self, sinks: list[Sink], make_memo: MakeMemo) -> list[Output]:
         def counted(outputs: list[Output]) -> list[Output]:
-            return [output | self._counts.get(sink, {}) for sink, output in zip(sinks, outputs, strict=True)]
+            return [output | self._counts[sink] for sink, output in zip(sinks, outputs, strict=True)]
 
         def memo(outputs: list[Output]) -> Json:
             return make_memo([*self._outputs, *counted(outputs)])

@@ -138,12 +138,15 @@ def read_and_stage(run: Run, options: ExportOptions, source: Source, delivery: D
             if size < _SHORT_READ_BYTES and (size := size + estimate_size(records)) >= _SHORT_READ_BYTES:
                 run.memory.keep_for_streaming(_BYTES_PER_FURTHER_SINK * max(0, len(options.targets) - 1))
             if part.role in PARENTS:
-                delivery.add_parents(shaper.apply(records, part), part)
+                delivery.add_parents(shaper.apply(records, part).kept, part)
             elif has_rows_or_columns(records):
                 rows += len(records)
                 run.report.progress.rows_read.add(len(records))
                 # A copy, since the guards hold packed records, and need not hold them decoded.
-                delivery.add(shaper.apply(copy.copy(records), part), part)
+                kept, filtered = shaper.apply(copy.copy(records), part)
+                delivery.add(kept, part)
+                if options.shaping.where:
+                    delivery.add_filtered(filtered, part)
     if rows < (options.min_rows or 0):
         message = (
             f"Only {rows} records arrived, and minRows is {options.min_rows}. Nothing was written. Check the source."

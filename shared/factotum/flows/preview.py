@@ -16,8 +16,9 @@ from factotum.core.secrets import RunSecrets
 from factotum.core.text import exact
 from factotum.core.text.exact import Json
 from factotum.detect.column_types import propose_type
-from factotum.flows.delivery import Delivery, TableSet
+from factotum.flows.delivery import Delivery
 from factotum.flows.shaping import Shaper
+from factotum.flows.table_set import TableSet
 from factotum.table.columns import Column
 from factotum.table.masked import MaskedFields
 from factotum.table.parts import BatchRole
@@ -54,7 +55,7 @@ def preview_sample(
         )
         for records, part in itertools.islice(with_rows, _SAMPLE_BATCHES):
             records_read += len(sample := records[:_SAMPLE_RECORDS])
-            shown = masked.shown(shaper.apply(sample, part))
+            shown = masked.shown(shaper.apply(sample, part).kept)
             tables.add(shown, part)
             delivery.add_to_tables(shown, part)
         shaper.refuse_unknown_names(remembers=False)

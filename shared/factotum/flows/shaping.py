@@ -1,7 +1,7 @@
 """Filters records, and drops or hashes their fields, before any sink, sample or reject sees them."""
 
 from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import BeforeValidator, Field
 
@@ -67,6 +67,11 @@ class ShapingSettings(Model):
         return any(names_field(name, path) for name in self.protected_names for path in paths)
 
 
+class Shaped(NamedTuple):
+    kept: Sequence[Any]
+    filtered: Sequence[Any]
+
+
 class Shaper:
     """Applies a request's `ShapingSettings` to one read. With none of them, it changes nothing."""
 
@@ -94,13 +99,18 @@ class Shaper:
     def reply_fields(self) -> Json:
         return {"rowsFiltered": self._rows_filtered} if self._settings.where else {}
 
-    def apply(self, records: Sequence[Any], part: SourcePart) -> Sequence[Any]:
-        """Return the records that the sinks get. `where` tests the values as they came."""
+    def apply(self, records: Sequence[Any], part: SourcePart) -> Shaped:
+        """Filter and protect a batch. `where` tests the values as they came."""
+        filtered: Sequence[Any] = ()
         if part.role not in PARENTS:
-            self._rows_seen += (count := len(records))
-            records = self._filter.apply(records, part) if self._settings.where else records
-            self._rows_filtered += count - len(records) if part.role is BatchRole.ROWS else 0
+            self._rows_seen += len(records)
+            if self._settings.where:
+                records, filtered = self._filter.split(records, part)
+            self._rows_filtered += len(filtered) if part.role is BatchRole.ROWS else 0
             self._rows_kept += len(records)
+        return Shaped(self._protected(records), self._protected(filtered))
+
+    def _protected(self, records: Sequence[Any]) -> Sequence[Any]:
         if not self._settings.protected_names:
             return records
         if not isinstance(records, ColumnRecords):

@@ -130,11 +130,13 @@ class ExportRequest(Request, Shape, ShapingSettings, LoadNames):
 
     @rule
     def _check_shaping(self) -> Iterator[str]:
-        upserts = any(target.traits.merges for target in self.sink)
+        upserts = any(
+            one.traits.merges and not (one.traits.table and one.traits.table.deletes_missing) for one in self.sink
+        )
         if self.where and self.incremental and upserts and Code.STALE_ROWS not in self.allow:
             yield (
-                "an incremental upsert never sees a record that stops matching where, so its row would stay with its old values. "
-                'Leave where out and filter in a view, or use deleteWhere in the sink. If no record ever stops matching, add "allow": ["StaleRows"]'
+                "when a record stops matching where, an incremental upsert would keep its row with the old values. "
+                'To delete such rows, add "deleteMissing": true to the sink. If no record ever stops matching, add "allow": ["StaleRows"]'
             )
         if (cursor := getattr(self.incremental, "cursor_field", None)) and self.protects(tuple(names_in(cursor))):
             yield f"the reply and the load's state show the cursor, so {cursor} cannot be dropped or hashed. Leave it out with columns"

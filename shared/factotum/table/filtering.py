@@ -90,14 +90,17 @@ class RecordFilter:
         """The names of the terms that have meant a field of some record."""
         return {test.name for test in self._tests if test.has_matched}
 
-    def apply(self, records: Sequence[Any], part: SourcePart) -> Sequence[Any]:
-        """Return the records to keep. A value that cannot be compared is red, unless another term rules its record out."""
+    def split(self, records: Sequence[Any], part: SourcePart) -> tuple[Sequence[Any], Sequence[Any]]:
+        """Return the records to keep, and the others.
+
+        A value that cannot be compared is red, unless another term rules its record out.
+        """
         columns = [test.values_in(records) for test in self._tests]
         marks = values_at(records, (self._removal_field,)) if self._removal_field else [False] * len(records)
         rows = zip(marks, *columns, strict=True)
-        return take(
-            records, [at for at, (mark, *values) in enumerate(rows) if mark is True or self._meets(values, part)]
-        )
+        are_kept = [mark is True or self._meets(values, part) for mark, *values in rows]
+        kept, others = ([at for at, is_kept in enumerate(are_kept) if is_kept is wanted] for wanted in (True, False))
+        return take(records, kept), take(records, others)
 
     def _meets(self, values: list[Any], part: SourcePart) -> bool:
         unclear = None

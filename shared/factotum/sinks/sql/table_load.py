@@ -1,7 +1,7 @@
 """Loads the tables of one transaction, in the order that their foreign keys need."""
 
 import graphlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
@@ -13,11 +13,12 @@ from factotum.core.run import Run
 from factotum.core.text.exact import Json
 from factotum.sinks.sql.deletes import file_rows, removals
 from factotum.sinks.sql.deletes.claims import RowClaims
+from factotum.sinks.sql.deletes.filtered import FilteredRows
 from factotum.sinks.sql.deletes.missing import MissingRows, refuse_deleting_most, refuse_losses
 from factotum.sinks.sql.dialects.base import count_rows
 from factotum.sinks.sql.history import EarlierWrites
 from factotum.sinks.sql.ledger import Ledger, delivered_table, table_exists
-from factotum.sinks.sql.mapping.columns import ColumnMapping
+from factotum.sinks.sql.mapping.columns import ColumnMapping, map_keys
 from factotum.sinks.sql.mapping.rows import row_batches
 from factotum.sinks.sql.schema.statements import change_all, has_rows, let_deletes_reach, refuse_masked
 from factotum.sinks.sql.settings import SqlTableSettings
@@ -50,6 +51,7 @@ class TableLoad:
     _skipped: SkippedRows = NONE_SKIPPED
     _rows_before: int = 0  # the rows that a full read covers
     _removed: int = 0
+    _counts: dict[str, int] = field(default_factory=dict)  # the staged rows that were not written, by reason
 
     def __post_init__(self) -> None:
         mapping, read_at = self._mapping, self._run.attempt.began_at
@@ -110,7 +112,10 @@ class TableLoad:
             if mapping.is_delta:
                 refuse_masked(mapping.keys if len(mapping.keys) > 1 else ())
                 removals.spread_over_groups(self._staging)
-            upsert.merge(self._staging, keeps_absent=mapping.keeps_absent)
+            self._counts["rowsRepeated"] = upsert.merge(self._staging, keeps_absent=mapping.keeps_absent)
+            if mapping.removal_field or mapping.delete_where:
+                is_removal = self._staging.rows.c.removed == 1
+                self._counts["removalsRead"] = count_rows(self._connection, self._staging.rows, is_removal)
             self._overlaps.update_overtaken(self._temp_tables)
         elif self.target.write_behavior != "upsert" and mapping.data.rows:
             self._insert()
@@ -141,12 +146,17 @@ class TableLoad:
             self._end_other_claims()
         if target.delete_missing == "all" and mapping.is_full_read:
             self._removed += self._missing().delete_any(self._rows_before)
+        if filtered := self._read_result.filtered:
+            rows = FilteredRows(self._temp_tables, self._ledger, map_keys(mapping, filtered), self._options)
+            has_versions = not self._options.source.version_of or mapping.keys_name_the_record
+            self._removed += rows.delete(self._staging, self._in_scope, has_versions=has_versions)
         if later := later_delta(target, self._options):
             removals.record_for_later_changes(self._temp_tables, mapping, later)
         self._overlaps.record()
         can_remove = mapping.removal_field or target.delete_missing or target.parent_keys or target.delete_where
         shows_count = can_remove or target.replace_where or (self._removed and target.appends)
-        return {"rowsRemoved": self._removed} if shows_count else {}
+        counts = {name: count for name, count in self._counts.items() if count}
+        return counts | ({"rowsRemoved": self._removed} if shows_count else {})
 
     def _apply_removals(self, changes: StagingTable) -> int:
         """Delete the rows that a delta reports as removed, or that its full read lacks."""

@@ -23,7 +23,7 @@ from factotum.sinks.sql.deletes.delivered import DeliveredIds, IdTable
 from factotum.sinks.sql.dialects.base import ColumnArrays, SqlColumns, SqlCondition, count_rows
 from factotum.sinks.sql.ledger import Ledger, delivered_table, table_exists
 from factotum.sinks.sql.mapping.columns import ColumnMapping
-from factotum.sinks.sql.mapping.rows import RowBatch, cast_for, key_texts, row_batches
+from factotum.sinks.sql.mapping.rows import RowBatch, cast_for, key_texts, removal_batches, row_batches
 from factotum.sinks.sql.schema.statements import has_rows
 from factotum.sinks.sql.settings import SqlTableSettings
 from factotum.sinks.sql.writes.staging import StagingTable, TemporaryTables
@@ -107,8 +107,11 @@ class RowClaims:
                 self._delivered.remove(names, self._ids_read([columns[key] for key in keys]).indexed())
 
     def _ids_read(self, keys: list[sa.Column[Any]]) -> IdTable:
+        return self._ids_in(keys, row_batches(self._mapping, self._mapping.pairs_of(keys)))
+
+    def _ids_in(self, keys: list[sa.Column[Any]], rows_of_keys: Iterable[RowBatch]) -> IdTable:
         read, temp_tables = IdTable.empty(self._temp_tables), self._temp_tables
-        batches = ([_ids_of(keys, rows.arrays)] for rows in row_batches(self._mapping, self._mapping.pairs_of(keys)))
+        batches = ([_ids_of(keys, rows.arrays)] for rows in rows_of_keys)
         temp_tables.dialect.insert_rows(temp_tables.connection, read.table, list(read.table.c), batches)
         return read
 
@@ -170,7 +173,17 @@ class RowClaims:
 
     def lacking(self) -> "MissingClaimedRows | None":
         """Return the load's claimed rows that this read lacks, if there are any. Call `record` first."""
-        lacking = IdTable.of(self._temp_tables, self._delivered.ids(self._name).except_(self._read.ids))
+        return self._staged(self._delivered.ids(self._name).except_(self._read.ids))
+
+    def among_removals(self) -> "MissingClaimedRows | None":
+        """Return the load's claimed rows that the mapping's rows may remove."""
+        own = self._delivered.ids(self._name)
+        if self._mapping.parent_keys:  # the ids do not show a row's parent
+            return self._staged(own)
+        return self._staged(own.intersect(self._ids_in(self._keys, removal_batches(self._mapping, self._keys)).ids))
+
+    def _staged(self, ids: sa.Select[Any] | sa.CompoundSelect[Any]) -> "MissingClaimedRows | None":
+        lacking = IdTable.of(self._temp_tables, ids)
         if not has_rows(self._temp_tables.connection, lacking.table):
             return None
         shared = self._delivered.ids(*self._other_live_sets)

@@ -161,6 +161,24 @@ def map_columns(
     )
 
 
+def map_keys(mapping: ColumnMapping, data: Table) -> ColumnMapping:
+    """Match only the keys, for other rows of the same source. A key that those rows lack is null."""
+    index, target = _FieldIndex(data.columns, data.objects, frozenset()), mapping.target
+    by_name = {column.name.casefold(): column for column in mapping.table.c}
+
+    def named(names: tuple[str, ...]) -> list[sa.Column[Any]]:
+        found = [by_name[name.casefold()] for name in names if name.casefold() in by_name]
+        return found if len(found) == len(names) else []
+
+    keys, parent_keys = named(target.keys), named(target.parent_keys if data.unrolled else ())
+    pairs = [
+        (column, index.source_for(column) or Column(column.name, None, FieldStats(), missing=column.name))
+        for column in (*keys, *_without(parent_keys, keys))
+    ]
+    parent_keys = _without(parent_keys, _columns_under(data.outermost, parent_keys, pairs)) or parent_keys
+    return replace(mapping, data=data, pairs=pairs, keys=keys, parent_keys=parent_keys)
+
+
 def _would_empty_by_known_fields(data: Table, schema_changes: SchemaChanges) -> bool:
     """Say whether an empty read would delete rows, and its source states its fields, as a listing does."""
     deletes = schema_changes.target.write_behavior == "replace" or schema_changes.target.delete_missing

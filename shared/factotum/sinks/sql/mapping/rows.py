@@ -95,6 +95,19 @@ def keys_of_rejected(mapping: ColumnMapping, rejected: Table, keys: list[sa.Colu
             yield None
 
 
+def removal_batches(mapping: ColumnMapping, keys: list[sa.Column[Any]]) -> Iterator[RowBatch]:
+    """Yield every row as a removal. A row whose keys are null or do not fit is in no table, and is left out."""
+    rules = _rules(mapping, mapping.pairs_of(keys), optional=keys)
+
+    def cast(batch: TableBatch) -> RowBatch:
+        return _cast_batch(batch, rules, pa.repeat(False, batch.rows))
+
+    unfit = {misfit.row for batch in mapping.data.batches() for misfit in batch.misfits(cast)}
+    for rows in map(cast, mapping.data.without(unfit).batches()):
+        has_keys = functools.reduce(pc.and_, (array.is_valid() for array in rows.arrays))
+        yield replace(rows, removed=pa.repeat(True, len(rows))).only(has_keys)
+
+
 def kept_rows(mapping: ColumnMapping, batch: TableBatch) -> Mask:
     """Say for each row whether the table should have it.
 

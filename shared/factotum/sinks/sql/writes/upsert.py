@@ -59,25 +59,26 @@ def find_collision(staging: StagingTable) -> Failure | None:
     )
 
 
-def merge(staging: StagingTable, *, keeps_absent: bool, inserts: bool = True) -> None:
+def merge(staging: StagingTable, *, keeps_absent: bool, inserts: bool = True) -> int:
     """Update the target's matching rows, and insert the rest unless `inserts` is false.
 
     Of several rows with the same keys, the newest wins. With `keeps_absent`, all of them apply, oldest first.
+    Returns the number of those older rows.
     """
     refuse_hidden_rows(staging.connection, staging.target)
-    if staging.has_repeated_keys:
-        _keep_newest(staging, keeps_absent=keeps_absent)
+    repeats = _keep_newest(staging, keeps_absent=keeps_absent) if staging.has_repeated_keys else 0
     is_due = staging.rows.c.removed == 0
     update(staging, staging.matches & is_due, keeps_absent=keeps_absent)
     if not inserts:
-        return
+        return repeats
     is_new, has_every_key = staging.keys[0][0].is_(None), staging.staged_keys[-1].is_not(None)
     joined = staging.select().select_from(staging.rows.outerjoin(staging.target, staging.matches))
     staging.insert(joined.where(is_new, is_due, has_every_key))
+    return repeats
 
 
-def _keep_newest(staging: StagingTable, *, keeps_absent: bool) -> None:
-    """Leave one staged row for each key.
+def _keep_newest(staging: StagingTable, *, keeps_absent: bool) -> int:
+    """Leave one staged row for each key, and count the others.
 
     With `keeps_absent`, that row inherits the values that it lacks, and removals stay.
     """
@@ -90,13 +91,14 @@ def _keep_newest(staging: StagingTable, *, keeps_absent: bool) -> None:
     older = staging.temp_tables.table([sa.Column("row_no", sa.BigInteger), sa.Column("newest_no", sa.BigInteger)])
     is_older = versions.c.row_no != versions.c.newest_no
     listing = older.insert().from_select(list(older.c), versions.select().where(is_older))
-    if not staging.connection.execute(listing.execution_options(preserve_rowcount=True)).rowcount:
-        return
+    if not (repeats := staging.connection.execute(listing.execution_options(preserve_rowcount=True)).rowcount):
+        return 0
     staging.dialect.prepare_for_joins(staging.connection, older, [older.c.row_no])
     for index in sorted(staging.absences) if keeps_absent else ():
         _inherit(staging, older, index)
     staging.delete_rows(sa.select(older.c.row_no))
     staging.prepare_for_joins()
+    return repeats
 
 
 def _newest_first(staging: StagingTable) -> list[sa.UnaryExpression[Any]]:
