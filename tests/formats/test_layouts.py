@@ -17,12 +17,12 @@ STATEMENT = [{"Day": "2026-01-01", "Text": "x", "Amount": "5"}]
 @pytest.mark.parametrize(
     ("settings", "layout"),
     [
-        ({}, CsvLayout(CsvDialect(";", '"', "", "", skips_spaces=True), 0, has_header=True)),
-        ({"skipInitialSpace": False}, CsvLayout(CsvDialect(";", '"', "", ""), 0, has_header=True)),
-        ({"columnDelimiter": ";", "escapeChar": "\\"}, CsvLayout(CsvDialect(";", '"', "\\", ""), 0, has_header=True)),
+        ({}, CsvLayout(CsvDialect(";", '"', "", "", skips_spaces=True), 0, header_rows=1)),
+        ({"skipInitialSpace": False}, CsvLayout(CsvDialect(";", '"', "", ""), 0, header_rows=1)),
+        ({"columnDelimiter": ";", "escapeChar": "\\"}, CsvLayout(CsvDialect(";", '"', "\\", ""), 0, header_rows=1)),
         (
             {"skipLineCount": 1, "firstRowAsHeader": False, "quoteChar": "", "nullValue": "-"},
-            CsvLayout(CsvDialect(";", "", "", "-", skips_spaces=True), 1, has_header=False),
+            CsvLayout(CsvDialect(";", "", "", "-", skips_spaces=True), 1, header_rows=0),
         ),
     ],
 )

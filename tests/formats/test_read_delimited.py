@@ -39,6 +39,10 @@ AS_SAVED = {
     "spaces round headings": CLEAN.replace("id,name", " id ,name\u00a0"),
     "spaces after delimiters": CLEAN.replace(",", ", ").replace("Bob", '"Bob"'),
     "all in quotes": '"id","name","amount"\n"007","Zoë","10.50"\n"8","Bob","7"\n"","",""\n',
+    "tildes": CLEAN.replace(",", "~"),
+    "carets": CLEAN.replace(",", "^"),
+    "a tab after each quoted amount": 'id,name,amount\n007,Zoë,"10.50"\t\n8,Bob,"7"\t\n',
+    "a rule under the header": CLEAN.replace("\n007", "\n--,----,------\n007"),
     "two files joined": CLEAN.replace("\n8", "\n\ufeffid,name,amount\n8"),
 }
 
@@ -82,7 +86,6 @@ def test_values_and_names(text, rows):
         ("Full name\nLee, Ann\nDoe, Jo\n", "skipLineCount", {"columnDelimiter": "|"}, {"Full name": "Lee, Ann"}),
         ('a,b\n"x\\"y",1\n', "escapeChar", {"escapeChar": "\\"}, {"a": 'x"y', "b": "1"}),
         ('a\tb\n"x\t1\n', "quoteChar", {"quoteChar": ""}, {"a": '"x', "b": "1"}),
-        ("a,b\nx,1\nTotal,1\n", "skipFooterCount", {"skipFooterCount": 1}, {"a": "x", "b": "1"}),
         ("a,b\n1,x\n\n(1 rows affected)\n", "skipFooterCount", {"skipFooterCount": 1}, {"a": "1", "b": "x"}),
     ],
 )

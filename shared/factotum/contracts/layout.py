@@ -1,6 +1,7 @@
 """A file's layout: the plain values that tell a reader where a table is, and how its text is split."""
 
 import re
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 _CORNER = r"\$?([A-Z]{1,3})?\$?([1-9]\d{0,6})?"  # a column, a row, or both
@@ -22,14 +23,14 @@ class CsvLayout(NamedTuple):
 
     dialect: CsvDialect
     skipped_lines: int  # the table starts at the first filled row after these lines
-    has_header: bool
+    header_rows: int  # 0 if there is no header
 
 
 class SheetLayout(NamedTuple):
     """Where the table on a sheet starts."""
 
     first_row: int  # the table starts at the first filled row from this row on
-    has_header: bool
+    header_rows: int  # 0 if there is no header
 
 
 class ResponseLayout(NamedTuple):
@@ -68,6 +69,11 @@ class CellRange(NamedTuple):
     right: int | None = None
     bottom: int | None = None
 
+    @property
+    def columns(self) -> range:
+        """The columns of a range that has all its edges."""
+        return range(self.left or 1, (self.right or self.left or 1) + 1)
+
     @classmethod
     def parse(cls, text: str) -> Self:
         """Parse a range such as B3:F. Raises ValueError."""
@@ -78,6 +84,41 @@ class CellRange(NamedTuple):
             if any(cells) and not is_backwards:
                 return cells
         raise ValueError("give cells such as A3, B3:F or A3:H200. The sheet goes in sheetName")
+
+
+class SumRow(NamedTuple):
+    """The columns, counted from 1, of a row that adds up other rows."""
+
+    sums: Sequence[int]  # each has a formula over its own column, or is in the totals row of an Excel table
+    typed: Sequence[int]  # each has a number that is no formula, as a row of data would
+
+
+class SheetMarks(NamedTuple):
+    """What a workbook itself says about the structure of a sheet."""
+
+    merged: Sequence[CellRange] = ()
+    sum_rows: Mapping[int, SumRow] = {}
+    tables: Sequence[CellRange] = ()  # the Excel tables that have a header
+
+    def is_table_header(self, row: Row) -> bool:
+        """Say whether a row holds the header of an Excel table, and nothing else."""
+        areas = (area for area in self.tables if area.top == row.number)
+        return any(all(index + 1 in area.columns for index in row.filled) for area in areas)
+
+    def within(self, cells: CellRange) -> "SheetMarks":
+        """Return the marks in a range's columns, with those columns counted from 1 again."""
+        shift = (cells.left or 1) - 1
+
+        def inside(*columns: int) -> list[int]:
+            return [column - shift for column in columns if shift < column <= (cells.right or column)]
+
+        def moved(areas: Sequence[CellRange]) -> list[CellRange]:
+            kept = (area for area in areas if inside(area.columns[0]))
+            return [area._replace(left=area.columns[0] - shift, right=area.columns[-1] - shift) for area in kept]
+
+        rows = {number: SumRow(inside(*row.sums), inside(*row.typed)) for number, row in self.sum_rows.items()}
+        sum_rows = {number: row for number, row in rows.items() if row.sums}
+        return SheetMarks(moved(self.merged), sum_rows, moved(self.tables))
 
 
 def _column_number(letters: str | None) -> int | None:

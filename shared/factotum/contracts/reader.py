@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Annotated, Any, ClassVar, NamedTuple, Protocol
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
-from factotum.contracts.layout import CellRange, CsvDialect, CsvLayout, ResponseLayout, Row, SheetLayout
+from factotum.contracts.layout import CellRange, CsvDialect, CsvLayout, ResponseLayout, Row, SheetLayout, SheetMarks
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
+from factotum.core.listing.filters import alternatives, as_glob_list
 from factotum.core.request.fields import Flag, WholeNumber
 from factotum.core.request.model import Model, rule
 from factotum.core.run import Run
@@ -17,6 +18,24 @@ from factotum.core.run import Run
 MAX_RECORD_BYTES = 16 * 1024 * 1024
 # A tab typed into an ADF parameter arrives as a backslash and a t.
 Delimiter = Annotated[str, AfterValidator(lambda text: text.replace("\\t", "\t")), Field(max_length=8)]
+
+
+def _validate_glob(glob: str) -> str:
+    alternatives(glob)
+    return glob
+
+
+def _list_unless_one(value: Any) -> Any:
+    """Parse a list that arrived as text. One name stays text, as stored hashes have it."""
+    names = as_glob_list(value)
+    return names[0] if len(names) == 1 else names or None
+
+
+def _list_unless_flag(value: Any) -> Any:
+    return value if str(value).lower() in ("true", "false", "none") else as_glob_list(value)
+
+
+_Glob = Annotated[str, Field(max_length=100), AfterValidator(_validate_glob)]
 
 
 def _validate_range(text: str) -> str:
@@ -52,14 +71,13 @@ class ReadOptions(Model):
         "header": "firstRowAsHeader",
         "skipRows": "skipLineCount",
         "sheet": "sheetName",
-        "sheetIndex": "sheetName",
     }
     keeps_empty: ClassVar = frozenset({"quoteChar"})
 
     encoding_name: Annotated[str, AfterValidator(_validate_encoding)] | None = None
     """Such as `windows-1252`. Default: UTF-8, or what XML declares. A byte order mark overrides it, and a response's charset label is ignored."""
     column_delimiter: Delimiter | None = None
-    """Default: a comma, semicolon, tab or pipe, found from each file."""
+    """Default: a comma, semicolon, tab, pipe, `~` or `^`, found from each file."""
     skip_initial_space: Flag | None = None
     """Drop the spaces at the start of each field. Default: only if the delimiter is detected, and the first row has a space after each one."""
     quote_char: str = Field('"', max_length=1)
@@ -72,10 +90,18 @@ class ReadOptions(Model):
     """Whether the table has a header. Default: yes, and a 422 if its first row looks like data."""
     skip_line_count: WholeNumber | None = Field(None, ge=0, le=10_000)
     """How many lines or rows are above the header, empty ones included. Default: found from each file."""
+    header_rows: WholeNumber | None = Field(None, ge=1, le=10)
+    """How many rows the header has. A column's headings are joined by spaces. Default: 1, or 2 if merged cells show it."""
+    fill_down: Annotated[tuple[str, ...], BeforeValidator(as_glob_list)] | None = None
+    """The columns in which a blank cell takes the value above it, as in merged or grouped cells. `[]` fills none."""
+    drop_totals: Annotated[Flag | tuple[_Glob, ...], BeforeValidator(_list_unless_flag)] | None = None
+    """`true` leaves out the [totals](#totals) that a workbook marks. Labels, such as `["Total", "* total"]`, also leave out each row that has one. `false` keeps all totals. Default: a total is a 422."""
     skip_footer_count: WholeNumber | None = Field(None, ge=0, le=100)
-    """How many filled rows at the end are not data, such as a total."""
-    sheet_name: str | None = Field(None, max_length=100)
-    """A name or a glob, in any letter case. `*` reads every sheet. Default: the only filled one."""
+    """How many filled rows at the end are not data, such as a note. They are left out whatever they hold."""
+    sheet_name: Annotated[_Glob | tuple[_Glob, ...] | None, BeforeValidator(_list_unless_one)] = None
+    """A name or a glob in any letter case, or a list of them. `*` reads every sheet, `{Jan,Feb}` either, and `!Notes` leaves one out. Default: the only filled sheet."""
+    sheet_index: WholeNumber | None = Field(None, ge=0)
+    """A sheet's position, in place of its name. The first is 0, and hidden sheets count."""
     range: Annotated[str, AfterValidator(_validate_range)] | None = Field(None, max_length=30)
     """The table's place on its sheet, such as `A3`, `B3:F` or `A3:H200`."""
     archive_file_name: str | None = Field(None, max_length=500)
@@ -87,6 +113,19 @@ class ReadOptions(Model):
     def _check_marks(self) -> Iterator[str]:
         """Refuse a delimiter that clashes with the quote or the escape character."""
         return check_csv_characters(self.column_delimiter or "", self.quote_char, self.escape_char or "")
+
+    @rule
+    def _check_conflicts(self) -> Iterator[str]:
+        """Refuse settings that contradict each other."""
+        if self.sheet_name and self.sheet_index is not None:
+            yield "give sheetName or sheetIndex, not both"
+        if self.header_rows and self.first_row_as_header is False:
+            yield "headerRows needs a header, so leave out either it or firstRowAsHeader"
+
+    @property
+    def header_height(self) -> int:
+        """How many rows the header has, as far as these settings say."""
+        return 0 if self.first_row_as_header is False else self.header_rows or 1
 
     @property
     def cell_range(self) -> CellRange:
@@ -108,14 +147,14 @@ class ReadOptions(Model):
         """Return the layout of delimited text, or None if these settings leave part of it to detection."""
         if not (self.column_delimiter and self.fixes_first_row):
             return None
-        return CsvLayout(self.csv_dialect(), self.skip_line_count or 0, self.first_row_as_header is not False)
+        return CsvLayout(self.csv_dialect(), self.skip_line_count or 0, self.header_height)
 
     def sheet_layout(self) -> SheetLayout | None:
         """Return the layout of a sheet, or None if these settings leave its header to detection."""
         if not (self.cell_range.top or self.fixes_first_row):
             return None
         first_row = (self.cell_range.top or 1) + (self.skip_line_count or 0)
-        return SheetLayout(first_row, self.first_row_as_header is not False)
+        return SheetLayout(first_row, self.header_height)
 
 
 class LayoutDetector(Protocol):
@@ -139,7 +178,7 @@ class LayoutDetector(Protocol):
     def choose_sheets(self, filled_sheets: list[str]) -> list[str]:
         """Return the names of the sheets to read, among those that have any cell filled."""
 
-    def detect_sheet(self, options: ReadOptions, first_rows: Sequence[Row]) -> SheetLayout:
+    def detect_sheet(self, options: ReadOptions, first_rows: Sequence[Row], marks: SheetMarks) -> SheetLayout:
         """Return the layout of a sheet, from its first filled rows."""
 
 

@@ -43,7 +43,7 @@ Choices = Annotated[tuple[Any, ...], BeforeValidator(one_or_many), Field(min_len
 class ExportApiRequest(RestQuery, ExportRequest):
     source_names: ClassVar = frozenset(
         {"url", "method", "params", "headers", "body", "auth", "forEach", "collectionReference", "paginationRules"}
-        | {"sheetName", "range", "archiveFileName", "incremental"}
+        | {"sheetName", "sheetIndex", "range", "archiveFileName", "incremental"}
     )
 
     for_each: RestChildren | None = None

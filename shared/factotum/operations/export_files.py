@@ -36,7 +36,7 @@ from factotum.table.parts import FILE_PATH, SHEET_NAME, ColumnSource
 
 _NOT_IN_STORAGE = re.compile(r"(?i)\s*https://(?![^/]*\.(blob|dfs)\.)")
 _PLACE = {"storageAccount", "container", "folderPath", "fileName", "url", "siteUrl"}
-_WITHIN_A_FILE = {"sheetName", "range", "archiveFileName", "collectionReference"}
+_WITHIN_A_FILE = {"sheetName", "sheetIndex", "range", "archiveFileName", "collectionReference"}
 _FILTERS = {*Filters.wire_names(), "top"}
 
 

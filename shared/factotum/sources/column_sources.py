@@ -54,9 +54,7 @@ def of_graph(route: Route, children: Sequence[Route] = (), parent_fields: Sequen
     return ColumnSource(_hashed([*source, [deepest.resource.version, expansions]]), selection)
 
 
-def of_files(
-    store: str, folder: str, file_names: object, sheet_name: str | None, other_filters: object
-) -> ColumnSource:
+def of_files(store: str, folder: str, file_names: object, sheet_name: object, other_filters: object) -> ColumnSource:
     """Identify the columns of some files by their folder and filters, which are compared exactly."""
     place = repr([folder, file_names, sheet_name])
     # Dated folders still fill one series of files, and that can only add columns to the series.

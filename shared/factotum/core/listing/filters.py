@@ -107,7 +107,7 @@ class Globs:
         return any(pattern and pattern[0] is not None and pattern not in at_any_depth for pattern in self.patterns)
 
 
-def _as_glob_list(value: Any) -> Any:
+def as_glob_list(value: Any) -> Any:
     """Accept one glob, a list of globs, or such a list as JSON text."""
     if isinstance(value, str) and _JSON_LIST_START.match(value):
         return load_json(value)
@@ -124,7 +124,7 @@ def _check_glob(glob: str) -> str:
 
 GlobList = Annotated[
     tuple[Annotated[str, Field(max_length=500), AfterValidator(_check_glob)], ...],
-    BeforeValidator(_as_glob_list),
+    BeforeValidator(as_glob_list),
     AfterValidator(lambda globs: tuple(filter(None, globs))),
     Field(max_length=100),
 ]

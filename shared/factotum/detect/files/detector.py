@@ -8,7 +8,7 @@ from email.message import Message
 from typing import Any
 from urllib.parse import urlsplit
 
-from factotum.contracts.layout import CsvDialect, CsvLayout, ResponseLayout, Row, SheetLayout
+from factotum.contracts.layout import CsvDialect, CsvLayout, ResponseLayout, Row, SheetLayout, SheetMarks
 from factotum.contracts.reader import ReadOptions, Unreadable, unclear_file
 from factotum.detect.api.file_records import find_in_file
 from factotum.detect.api.records import find_columns, unwrap
@@ -30,6 +30,7 @@ _BY_CONTENT_TYPE = {
 }
 _GENERIC_CONTENT_TYPE = re.compile(r"|text/plain|.*(octet-stream|download|binary|zip).*")
 _DELIMITERS = ",;\t|"
+_RARE_DELIMITERS = "~^¦\x01\x1f"  # each counts only if it splits all the first rows, and the first has no usual one
 _COMMA_IN_A_NUMBER = re.compile(r"(?<=\d),(?=\d)")
 _SAMPLE_CHARACTERS = 256 * 1024
 
@@ -44,10 +45,14 @@ def detect_csv_layout(options: ReadOptions, start: str, *, is_whole: bool) -> Cs
         dialect = dialect._replace(delimiter=_detect_delimiter(text[:_SAMPLE_CHARACTERS], dialect))
         if options.skip_initial_space is None:
             dialect = dialect._replace(skips_spaces=_has_spaces_after_delimiters(text, dialect))
+
+    def lines_above(row: Row) -> int:
+        return skipped + _count_lines(text, dialect, rows=row.number - 1 - skipped)
+
     if not options.fixes_first_row and (rows := sample_rows(text, dialect, skipped, is_whole=is_whole)):
-        header = HeaderFinder(rows, options, is_sheet=False).find_header()
-        skipped += _count_lines(text, dialect, rows=header.number - 1 - skipped)
-    return CsvLayout(dialect, skipped, has_header=options.first_row_as_header is not False)
+        header, _ = HeaderFinder(rows, options, is_sheet=False, lines_above=lines_above).find_header()
+        skipped = lines_above(header)
+    return CsvLayout(dialect, skipped, options.header_height)
 
 
 def _count_lines(text: str, dialect: CsvDialect, rows: int) -> int:
@@ -60,6 +65,12 @@ def _count_lines(text: str, dialect: CsvDialect, rows: int) -> int:
 def _detect_delimiter(text: str, dialect: CsvDialect) -> str:
     """Return the delimiter that splits the most consecutive rows. Raises `Unreadable` if two fit equally well."""
     present = [mark for mark in _DELIMITERS if mark in text and mark not in (dialect.quote, dialect.escape)]
+    first_line = text.lstrip().partition("\n")[0]
+    if not any(mark in first_line for mark in present):
+        for mark in filter(first_line.__contains__, _RARE_DELIMITERS):
+            widths = {len(row.cells) for row in _first_rows(text, dialect._replace(delimiter=mark))}
+            if min(widths, default=0) > 1:
+                return mark
     if len(present) < 2:
         return next(iter(present), ",")
     runs = {mark: _longest_run(text, dialect._replace(delimiter=mark)) for mark in present}
@@ -133,9 +144,21 @@ class FileDetector:
             raise unclear_file(f'It has several filled sheets: {names}. Choose with sheetName, or "*" for all.')
         return filled_sheets
 
-    def detect_sheet(self, options: ReadOptions, first_rows: Sequence[Row]) -> SheetLayout:
-        first_row = HeaderFinder(first_rows, options, is_sheet=True).find_header().number if first_rows else 1
-        return SheetLayout(first_row, has_header=True)
+    def detect_sheet(self, options: ReadOptions, first_rows: Sequence[Row], marks: SheetMarks) -> SheetLayout:
+        if not first_rows:
+            return SheetLayout(1, options.header_height)
+        if not options.header_rows and (number := _header_of_excel_table(first_rows, marks)):
+            return SheetLayout(number, 1)
+        header, height = HeaderFinder(first_rows, options, is_sheet=True, merged=marks.merged).find_header()
+        return SheetLayout(header.number, height)
+
+
+def _header_of_excel_table(rows: Sequence[Row], marks: SheetMarks) -> int | None:
+    """Return the header row of a sheet's only Excel table, unless the rows above it could be a table too."""
+    if len(marks.tables) != 1 or not (header := next(filter(marks.is_table_header, rows), None)):
+        return None
+    above = [len(row.filled) for row in rows[: rows.index(header)]]
+    return header.number if sum(width > 1 for width in above) < 2 else None
 
 
 def _download_name(headers: Mapping[str, str], url: str) -> str:

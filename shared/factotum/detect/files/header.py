@@ -1,17 +1,16 @@
 """Detects a table's header among its first rows, below any title."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from factotum.contracts.layout import Row
+from factotum.contracts.layout import CellRange, Row, is_filled
 from factotum.contracts.reader import ReadOptions, Unreadable, unclear_file
 from factotum.formats.readers.cell_patterns import (
     could_be_header,
-    find_value_columns,
-    has_label_in,
     has_values,
     is_header_of_periods,
+    is_names_above_values,
     rows_before_gap,
 )
 from factotum.formats.readers.guards import check_header
@@ -27,9 +26,45 @@ class HeaderFinder:
     rows: Sequence[Row]
     options: ReadOptions
     is_sheet: bool
+    merged: Sequence[CellRange] = ()
+    lines_above: Callable[[Row], int] = lambda row: row.number - 1  # the `skipLineCount` that makes a row the header
 
-    def find_header(self) -> Row:
-        """Return the header. Raises `Unreadable` if it looks like data, or if another row could be the header."""
+    def find_header(self) -> tuple[Row, int]:
+        """Return the header's first row, and its height. Raises `Unreadable` if another row could be the header."""
+        if not (self.options.header_rows or self.merged):
+            return self._find_one_row(), 1
+        titles = next((index for index in range(len(self.rows)) if not self._is_plain_title(index)), 0)
+        height = self.options.header_rows or (2 if self._has_merged_groups(titles) else 1)
+        if height == 1:
+            return self._find_one_row(), 1
+        last = min(titles + height, len(self.rows)) - 1
+        if titles > _MAX_TITLES * 2 or (
+            titles and not self._follows_a_gap(titles) and not self._is_clearly_header(last)
+        ):
+            raise self._ambiguous(0, titles)
+        return self.rows[titles], height
+
+    def _is_plain_title(self, index: int) -> bool:
+        """Say whether a row is a detail, or one cell that is not above a group of columns further right."""
+        if len(filled := self.rows[index].filled) != 1:
+            return not filled or _is_a_detail(self.rows[index])
+        return self._follows_a_gap(index + 1) or not any(
+            is_filled(cell) for other in self.rows for cell in other.cells[: filled[0]]
+        )
+
+    def _has_merged_groups(self, index: int) -> bool:
+        """Say whether a row has a heading that is merged above several headings, which need it to be complete."""
+        if not self.merged or index + 1 >= len(self.rows) or self._follows_a_gap(index + 1):
+            return False
+        upper, lower = self.rows[index : index + 2]
+        groups = (area.columns for area in self.merged if area.top == area.bottom == upper.number)
+        if not any(len(group) > 1 and all(is_filled(lower.cell(at - 1)) for at in group) for group in groups):
+            return False
+        is_complete = len({lower.cells[at] for at in lower.filled}) == len({*upper.filled, *lower.filled})
+        return not is_complete and self._is_clearly_header(index + 1)
+
+    def _find_one_row(self) -> Row:
+        """Return a header of one row. Raises `Unreadable` if it looks like data."""
         index = 0 if self._starts_with_header() else self._index_below_titles()
         check_header(self.options, self.rows[index:])
         if self._could_be_second_header(index + 1) and not (self.options.first_row_as_header and index == 0):
@@ -55,10 +90,9 @@ class HeaderFinder:
 
     def _is_clearly_header(self, index: int) -> bool:
         """Say whether a row has names above columns of values."""
-        row, below = self.rows[index], self._below(index)
-        if has_values(row):
-            return is_header_of_periods(row, below)
-        return has_label_in(row, find_value_columns(below))
+        if has_values(row := self.rows[index]):
+            return is_header_of_periods(row, self._below(index))
+        return is_names_above_values(self.rows[index:])
 
     def _follows_a_gap(self, index: int) -> bool:
         return 0 < index < len(self.rows) and self.rows[index].number > self.rows[index - 1].number + 1
@@ -99,6 +133,9 @@ class HeaderFinder:
             return False
         if self._follows_a_gap(index) or not titles:
             return True
+        below = self._below(index)
+        if 2 * sum(len(row.cells) == 1 for row in below) > len(below):
+            return False  # one column, whose first value has the delimiter
         are_short = all(len(row.cells) < len(header.cells) for row in titles) and not self.is_sheet
         if is_clear:
             return not pairs or are_short
@@ -123,12 +160,29 @@ class HeaderFinder:
 
     def _ambiguous(self, upper: int, lower: int) -> Unreadable:
         """Build the error for two rows that could each be the header."""
-        first, second = self.rows[upper].number, self.rows[lower].number
-        return unclear_file(
-            f"The header could be row {first}, or a lower one such as row {second}. "
-            f'Set "skipLineCount" to the number of rows above the header, such as {first - 1} or {second - 1}.'
-            + (' Or give the table\'s "range".' if self.is_sheet else "")
+        first, second = self.rows[upper], self.rows[lower]
+        problem = (
+            f"The header could be row {first.number}, or a lower one such as row {second.number}. "
+            f'Set "skipLineCount" to the number of lines above the header, such as {self.lines_above(first)} or '
+            f"{self.lines_above(second)}."
         )
+        if self.is_sheet:
+            problem += ' Or give the table\'s "range".'
+        elif len(first.cells) == 1 and not self.options.column_delimiter:
+            problem += ' If the file has only one column, set "columnDelimiter" to a character that it lacks instead.'
+        if (top := next(filter(self._could_be_pair, range(upper, lower + 1)), None)) is not None:
+            number, both = (
+                self.rows[top].number,
+                f'"skipLineCount": {self.lines_above(self.rows[top])}, "headerRows": 2',
+            )
+            problem = f"If rows {number} and {number + 1} are one header, set {both}. {problem}"
+        return unclear_file(problem)
+
+    def _could_be_pair(self, index: int) -> bool:
+        """Say whether a row and the next could be a header of two rows."""
+        if index + 1 >= len(self.rows) or self._follows_a_gap(index + 1) or self._is_plain_title(index):
+            return False
+        return self._is_clearly_header(index + 1)
 
 
 def _first_text(row: Row) -> str:

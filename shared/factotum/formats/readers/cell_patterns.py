@@ -1,5 +1,6 @@
 """What cells look like. Detection and the guards use this to tell a header from a title or from data."""
 
+import fnmatch
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,6 +9,7 @@ from datetime import date
 from typing import Any
 
 from factotum.contracts.layout import Row, is_filled
+from factotum.core.listing.filters import alternatives
 from factotum.core.text import exact
 
 SAMPLE_ROWS = 60  # how many filled rows detection and the guards learn from
@@ -87,6 +89,28 @@ def is_header_of_periods(row: Row, others: Sequence[Row]) -> bool:
 def could_be_header(rows: Sequence[Row]) -> bool:
     """Say whether the first of some filled rows has no values, other than years or dates that name columns."""
     return not has_values(rows[0]) or is_header_of_periods(rows[0], rows_before_gap(rows[1:]))
+
+
+def is_names_above_values(rows: Sequence[Row]) -> bool:
+    """Say whether the first of some filled rows has no values, and has words where the next rows have values."""
+    return (
+        bool(rows) and not has_values(rows[0]) and has_label_in(rows[0], find_value_columns(rows_before_gap(rows[1:])))
+    )
+
+
+def comparable(name: str) -> str:
+    """Normalise a name or a label, so that letter case and spacing do not count."""
+    return clean_heading(name).casefold()
+
+
+def compile_globs(globs: Iterable[str]) -> re.Pattern[str]:
+    """Compile globs, which may have braces, into a pattern for `comparable` text. Each also matches itself."""
+    patterns = (
+        pattern
+        for glob in map(comparable, globs)
+        for pattern in (re.escape(glob), *map(fnmatch.translate, alternatives(glob)))
+    )
+    return re.compile("|".join(patterns) or "(?!)")
 
 
 def clean_heading(cell: object) -> str:

@@ -17,9 +17,11 @@ from factotum.formats.readers.guards import (
     FOOTER_ROWS,
     FieldCountGuard,
     TableBodyGuard,
+    check_below_header,
     check_header,
     check_is_one_table,
 )
+from factotum.formats.readers.header import TableStart, split_header
 from factotum.formats.readers.splitter import SEP_LINE, CsvSplitter, sample_rows, skip_lines, start_of_line
 from factotum.formats.readers.streams import read_utf8, refuse_nul
 from factotum.table.block import ColumnBlock
@@ -56,13 +58,15 @@ def read(context: ReadContext, file: IO[bytes]) -> Iterator[FileChunk]:
     if not (sample := sample_rows(text, dialect, skipped, is_whole=is_whole)):
         if not is_whole:
             raise _row_too_long(skipped + 1)
-        if has_content and options.skip_line_count and layout.has_header:
+        if has_content and options.skip_line_count and layout.header_rows:
             raise unclear_file(
                 f"It has no header below its first {skipped} lines. Check skipLineCount, or leave it out."
             )
         return
-    check_header(options, sample)
-    table = _CsvTable(context, CsvSplitter(dialect, skipped), sample, has_header=layout.has_header)
+    top = split_header(sample, layout.header_rows)
+    check_header(options, [*top.header_rows[-1:], *top.below])
+    check_below_header(options, top)
+    table = _CsvTable(context, CsvSplitter(dialect, skipped), top)
     found = {"format": "csv", "columnDelimiter": dialect.delimiter, "skipLineCount": skipped}
     if dialect.skips_spaces:
         found["skipInitialSpace"] = True
@@ -91,11 +95,11 @@ def _row_too_long(number: int) -> Unreadable:
 class _CsvTable:
     """Reads the rows below the header. Arrow parses the regular rows, and the splitter parses the others."""
 
-    def __init__(self, context: ReadContext, splitter: CsvSplitter, sample: list[Row], *, has_header: bool) -> None:
+    def __init__(self, context: ReadContext, splitter: CsvSplitter, top: TableStart) -> None:
         self._options, self._splitter = context.options, splitter
-        first = sample[0]
-        header, below = (first, sample[1:]) if has_header else (None, sample)
-        self._header_number = header.number if header else 0
+        header, below = top.header, top.below
+        first = header or below[0]
+        self._header_number = top.first_body_row - 1 if header else 0
         headings = list(map(clean_heading, first.cells)) if header else [""] * len(first.cells)
         self._names = unique_names(headings) if header else default_names(len(headings))
         self._unnamed = {name for name, heading in zip(self._names, headings, strict=True) if header and not heading}
@@ -106,7 +110,7 @@ class _CsvTable:
             for index, name in enumerate(self._names)
             if not index or name in self._unnamed or context.is_wanted(name)
         ] + list(range(len(self._names), self._counts.width))
-        self._body = TableBodyGuard(context, header, below, is_sheet=False)
+        self._body = TableBodyGuard(context, top, dict(enumerate(self._names)), pad=self._counts.pad)
         if header:
             check_is_one_table(context.run.report, header, below)
 
@@ -191,7 +195,7 @@ class _CsvTable:
 
     def _parse_fast(self, data: bytes) -> pa.Table | None:
         """Parse rows with Arrow, or return None if the splitter and the guards must see them."""
-        if not data or self._body.follows_a_gap(self._splitter.number + 1):
+        if not data or self._body.needs_every_row or self._body.follows_a_gap(self._splitter.number + 1):
             return None
         width, first_heading = self._counts.width, self._body.first_heading
         table = parse_with_arrow(data, self._splitter.dialect, width, first_heading, self._decoded)
@@ -199,8 +203,8 @@ class _CsvTable:
         return None if has_extra_values else table
 
     def _rows_to_tables(self, rows: Iterable[Row]) -> Iterator[pa.Table]:
-        """Check and pad rows from the splitter, and yield them in tables of bounded size."""
-        padded, max_rows = map(self._counts.pad, rows), max(1, _BLOCK_CELLS // self._counts.width)
+        """Yield rows from the splitter in tables of bounded size."""
+        padded, max_rows = (row.cells for row in rows), max(1, _BLOCK_CELLS // self._counts.width)
         while group := list(itertools.islice(padded, max_rows)):
             yield self._make_table(group)
 

@@ -4,9 +4,9 @@ import functools
 import operator
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from factotum.contracts.layout import Row, is_filled
+from factotum.contracts.layout import Row, SheetMarks, is_filled
 from factotum.contracts.reader import ReadContext, ReadOptions, Unreadable, unclear_file
 from factotum.core.codes import Code
 from factotum.core.report import RunReport
@@ -17,11 +17,14 @@ from factotum.formats.readers.cell_patterns import (
     has_label_in,
     has_values,
     is_header_of_periods,
+    is_names_above_values,
     is_null_like,
     rows_before_gap,
 )
+from factotum.formats.readers.fill_down import FillDown
+from factotum.formats.readers.header import TableStart
+from factotum.formats.readers.totals import Totals
 
-_TOTAL = re.compile(r"(?i)(grand |sub)?total(s|e|t| général)?:?|sum(me|ma)?:?|gesamt(summe|ergebnis)?:?|totaal:?")
 FOOTER_ROWS = 3  # how many of the last rows are looked at
 _NOTE = re.compile(r".*:.*|(\S+\s+){3}.*", re.DOTALL)  # a colon, or four words
 
@@ -39,20 +42,53 @@ def check_header(options: ReadOptions, rows: Sequence[Row]) -> None:
     raise unclear_file(f"Row {rows[0].number} looks like data, not like a header. {fix}")
 
 
+def check_below_header(options: ReadOptions, start: TableStart) -> None:
+    """Refuse a header that the rows below it show to be taller, or to be data, unless the settings say what it is."""
+    header, below = start.header, start.below
+    if options.first_row_as_header is not None or not header:
+        return
+    if options.header_rows != 1 and is_names_above_values(below):
+        raise unclear_file(
+            f'Row {below[0].number} looks like a part of the header. If it is, set "headerRows": '
+            f'{len(start.header_rows) + 1}. If it is data, set "firstRowAsHeader": true.'
+        )
+    names = [(index, header.cells[index]) for index in header.filled]
+    for row in () if any(map(has_values, below[:1])) else below:
+        same = sum(row.cell(index) == name for index, name in names)
+        if same and (same < len(names) or same == 1) and next(find_value_columns(below), None) is None:
+            raise unclear_file(
+                f"Row {header.number} looks like data, because row {row.number} has the same text in one column. "
+                'Set "firstRowAsHeader" to false, or to true if it is the header.'
+            )
+
+
 class TableBodyGuard:
     """Refuses rows that seem not to belong to a table: a total, a note or a second table.
 
-    It holds back the last rows until it knows whether they are a footer, and drops repeats of the header.
+    It holds back the last rows until it knows whether they are a footer. It drops repeats of the header, and applies
+    `dropTotals` and `fillDown`.
     """
 
-    def __init__(self, context: ReadContext, header: Row | None, sample: Sequence[Row], *, is_sheet: bool) -> None:
-        self._report, self._options, self._is_sheet = context.run.report, context.options, is_sheet
-        self._headings = list(_headings(header)) if header else []
-        self._sample = [row for row in rows_before_gap(sample) if not self._equals_the_header(row)]
+    def __init__(
+        self,
+        context: ReadContext,
+        start: TableStart,
+        names: Mapping[int, str],
+        marks: SheetMarks | None = None,
+        pad: Callable[[Row], Row] | None = None,
+    ) -> None:
+        """Only a sheet has `marks`. `pad` gives a row of delimited text its full width."""
+        self._report, self._options, self._is_sheet = context.run.report, context.options, marks is not None
+        self._headings, self._pad = [list(_headings(row)) for row in start.header_rows], pad
+        below = [row for row in start.below if not self._equals_the_header(row)]
+        self._sample = rows_before_gap(below)
         self._has_value_columns = next(find_value_columns(self._sample), None) is not None
-        self._width = len((header or sample[0]).filled)
+        self._width = len((start.header or start.below[0]).filled)
         self._field_counts = {len(row.cells) for row in self._sample}
-        self._has_given_end = is_sheet and context.options.cell_range.bottom is not None
+        self._has_given_end = self._is_sheet and context.options.cell_range.bottom is not None
+        self._totals = Totals(context.options, below, marks.sum_rows if marks else {})
+        self._fill_down = FillDown(context, names, marks.merged if marks else ())
+        self.needs_every_row = self._totals.needs_every_row or self._fill_down.is_needed or len(self._headings) > 1
         self._pending: deque[Row] = deque()
         self._last_number: int | None = None
 
@@ -64,15 +100,15 @@ class TableBodyGuard:
     @property
     def first_heading(self) -> str | None:
         """The header's first name, or None if a repeated header could not be told from data."""
-        return self._headings[0] if self._headings and self._has_value_columns else None
+        return self._headings[0][0] if self._headings and (self._has_value_columns or self._width > 1) else None
 
     def check_rows(self, filled_rows: Iterable[Row]) -> Iterator[Row]:
         """Yield the data rows, except for the last few, which are held back."""
         footer_size = self._options.skip_footer_count or FOOTER_ROWS
         for row in filled_rows:
             self._pending.append(row)
-            if len(self._pending) > footer_size and self._is_data(oldest := self._pending.popleft()):
-                yield oldest
+            if len(self._pending) > footer_size and (kept := self._keep(self._pending.popleft())):
+                yield kept
 
     def follows_a_gap(self, number: int) -> bool:
         """Say whether a row with this number would come after an empty row."""
@@ -81,7 +117,7 @@ class TableBodyGuard:
 
     def release(self, last_number: int) -> list[Row]:
         """Return the rows that are held back, because Arrow has parsed the rows after them up to `last_number`."""
-        rows = list(filter(self._is_data, self._pending))
+        rows = list(filter(None, map(self._keep, self._pending)))
         self._pending.clear()
         self._last_number = last_number
         return rows
@@ -89,18 +125,23 @@ class TableBodyGuard:
     def finish(self) -> list[Row]:
         """Return the rows that are held back at the end of the file, without the footer.
 
-        Raises `Unreadable` if a row looks like a footer and `skipFooterCount` is not given.
+        Raises `Unreadable`, with every setting that is needed, for totals, merged cells or a note at the end.
         """
-        if self._options.skip_footer_count:
-            return []
+        last_rows = [] if self._options.skip_footer_count else list(self._pending)
         is_checked = self._options.skip_footer_count is None and not self._has_given_end and self._width > 1
-        for row in self._pending if is_checked else ():
-            if _is_a_total(row) or (row is self._pending[-1] and self._is_a_note(row)):
-                raise unclear_file(
-                    f"Row {row.number} could be a total or a note, not data. "
+        last_with_values = next(filter(has_values, reversed(last_rows)), None)
+        rows, problems = [], []
+        for row in last_rows:
+            if is_checked and row is last_rows[-1] and self._is_a_note(row) and not self._totals.is_known(row):
+                problems.append(
+                    f"Row {row.number} could be a note, not data. "
                     'Set "skipFooterCount" to the number of such rows at the end, or to 0 to keep it.'
                 )
-        return list(filter(self._is_data, self._pending))
+            elif kept := self._keep(row, is_near_end=is_checked, is_last=is_checked and row is last_with_values):
+                rows.append(kept)
+        if problems := [*self._totals.problems(), *self._fill_down.problems(), *problems]:
+            raise unclear_file(" ".join(problems))
+        return rows
 
     def _is_a_note(self, row: Row) -> bool:
         """Say whether a row looks like a remark, such as `Source: ERP`."""
@@ -109,24 +150,36 @@ class TableBodyGuard:
             return True
         return (is_lone_cell or len(row.cells) < self._width) and has_label_in(row, self._value_columns)
 
-    def _is_data(self, row: Row) -> bool:
-        """Say whether to keep a row. Refuse a row that seems to start another table."""
+    def _keep(self, row: Row, *, is_near_end: bool = False, is_last: bool = False) -> Row | None:
+        """Return a row as it is loaded, or None if it is no data. Refuse a row that seems to start another table."""
         follows_a_gap = self._last_number is not None and row.number > self._last_number + 1
         self._last_number = row.number
+        is_repeat = self._repeats_the_header(row)  # as happens where two files were joined
+        may_be_total = (self.needs_every_row or is_near_end) and not is_repeat
+        if may_be_total and self._totals.is_total(row, is_near_end=is_near_end, is_last=is_last):
+            self._fill_down.pass_total(row)
+            return None
         if follows_a_gap and not self._has_given_end and self._starts_another_table(row):
             fix = 'Give the table\'s "range", such as A1:F20' if self._is_sheet else "Keep one table in a file"
             problem = f"After an empty row, row {row.number} seems to start another table or a note. {fix}, or leave a note out with skipFooterCount."
             self._report.fail_unless_allowed(Unreadable(problem, Code.SEVERAL_TABLES))
-        return not self._repeats_the_header(row)  # as happens where two files were joined
+        if is_repeat:
+            return None
+        row = self._pad(row) if self._pad else row
+        if self._fill_down.is_needed:
+            self._fill_down.fill(row)
+        return row
 
     def _repeats_the_header(self, row: Row) -> bool:
-        first = row.cell(0)
-        if self.first_heading is None or (first is not None and not isinstance(first, str)):
+        first, heading = row.cell(0), self.first_heading
+        if heading is None or (first is not None and not isinstance(first, str)):
             return False
-        return self.first_heading in (first or "") and self._equals_the_header(row)
+        return (heading in (first or "") or len(self._headings) > 1) and self._equals_the_header(row)
 
     def _equals_the_header(self, row: Row) -> bool:
-        return len(row.cells) == len(self._headings) and all(map(operator.eq, _headings(row), self._headings))
+        return any(
+            len(row.cells) == len(names) and all(map(operator.eq, _headings(row), names)) for names in self._headings
+        )
 
     def _starts_another_table(self, row: Row) -> bool:
         """Say whether a row that follows an empty row looks like a title or a header."""
@@ -136,11 +189,6 @@ class TableBodyGuard:
         has_no_evidence = self._is_sheet and not self._has_value_columns and self._width > 1
         has_text_for_a_value = not all(is_null_like(row.cell(index)) for index in self._value_columns)
         return is_unlike_the_rest or has_no_evidence or has_text_for_a_value
-
-
-def _is_a_total(row: Row) -> bool:
-    """Say whether a row has values and starts with a word such as Total."""
-    return has_values(row) and bool(_TOTAL.fullmatch(str(row.cells[row.filled[0]]).strip()))
 
 
 def _headings(row: Row) -> Iterator[str]:
@@ -163,8 +211,8 @@ class FieldCountGuard:
         self._split_rows: list[int] = []  # the first of each two short rows that together make one row
         self._latest_short: Row | None = None
 
-    def pad(self, row: Row) -> list[str | None]:
-        """Return a row's cells, filled with nulls to the table's width. Refuse a row that has too many fields."""
+    def pad(self, row: Row) -> Row:
+        """Return a row, filled with nulls to the table's width. Refuse a row that has too many fields."""
         count = len(row.cells)
         if count > self.width or any(map(is_filled, row.cells[self.header_width :])):
             raise Unreadable(
@@ -173,7 +221,7 @@ class FieldCountGuard:
             )
         if count < self._filled_width:
             self._note_short(row)
-        return row.cells + [None] * (self.width - count)
+        return row if count == self.width else Row(row.number, row.cells + [None] * (self.width - count))
 
     def _note_short(self, row: Row) -> None:
         """Remember a short row, and whether it completes the short row before it."""

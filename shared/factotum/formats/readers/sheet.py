@@ -3,14 +3,13 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterator
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
+from datetime import date, datetime, time
 from typing import Any
 
 from xlsxwriter.utility import xl_col_to_name
 
-from factotum.contracts.layout import CellRange, Row, is_filled
-from factotum.contracts.reader import FileChunk, ReadContext, Unreadable, unclear_file
+from factotum.contracts.layout import CellRange, Row, SheetMarks, is_filled
+from factotum.contracts.reader import FileChunk, ReadContext, ReadOptions, Unreadable, unclear_file
 from factotum.core.codes import Code
 from factotum.formats.readers.cell_patterns import (
     SAMPLE_ROWS,
@@ -20,7 +19,9 @@ from factotum.formats.readers.cell_patterns import (
     default_names,
     unique_names,
 )
-from factotum.formats.readers.guards import TableBodyGuard, check_header
+from factotum.formats.readers.cell_values import exact_value
+from factotum.formats.readers.guards import TableBodyGuard, check_below_header, check_header
+from factotum.formats.readers.header import TableStart, split_header
 from factotum.table.block import ColumnBlock
 from factotum.table.field_stats import NULL
 from factotum.table.values.types import DataType, Kind
@@ -28,14 +29,13 @@ from factotum.table.values.types import DataType, Kind
 RowSource = Callable[[], Iterator[Row]]  # each call starts again. The rows are of one length, from column A
 _BLOCK_CELLS = 50_000
 _BLOCK_CHARACTERS = 4 * 1024 * 1024
-_EXCEL_DIGITS = 15
-_DIGITS_WITHOUT_NOISE = 12
 BAD_DATE = BadCell("has a date's or a time's format, but is before 1900 or negative. Correct it, or type it as text")
 
 
-def read_sheet(context: ReadContext, rows: RowSource) -> Iterator[FileChunk]:
+def read_sheet(context: ReadContext, rows: RowSource, marks: SheetMarks) -> Iterator[FileChunk]:
     """Yield the table on a sheet, in blocks."""
     options, cell_range = context.options, context.options.cell_range
+    marks = marks.within(cell_range)
 
     def from_row(number: int) -> Iterator[Row]:
         return _filled_rows(rows, cell_range._replace(top=number))
@@ -44,29 +44,36 @@ def read_sheet(context: ReadContext, rows: RowSource) -> Iterator[FileChunk]:
     def sample_from(number: int) -> list[Row]:
         return list(itertools.islice(from_row(number), SAMPLE_ROWS))
 
-    layout = options.sheet_layout() or context.detector.detect_sheet(options, sample_from(1))
+    layout = options.sheet_layout() or context.detector.detect_sheet(options, sample_from(1), marks)
     if not (sample := sample_from(layout.first_row)):
-        if layout.has_header and any(row.filled for row in rows()):
+        if layout.header_rows and any(row.filled for row in rows()):
             raise unclear_file(
                 "It has filled cells, but none where range or skipLineCount points. Check those settings, and sheetName."
             )
         return
-    header, below = (sample[0], sample[1:]) if layout.has_header else (None, sample)
-    top = sample[0].number
-    if header and not could_be_header(sample):
-        # A range may cut `Region, 2025, 2026` to one year, so the whole rows are asked too.
-        whole_rows = list(itertools.islice(_filled_rows(rows, CellRange(top=top)), SAMPLE_ROWS))
-        check_header(options, whole_rows)
-    table = _SheetColumns(context, header, _used_columns(from_row(top), len(sample[0].cells)))
+    start = split_header(sample, layout.header_rows, marks.merged)
+    # An Excel table says which row is its header, whatever that row looks like.
+    if start.header and not marks.is_table_header(start.header):
+        _check_header(options, start, rows)
+    table = _SheetColumns(context, start.header, _used_columns(from_row(sample[0].number), len(sample[0].cells)))
     found: dict[str, Any] = {"range": _format_range(cell_range, layout.first_row)}
+    if layout.header_rows > 1:
+        found["headerRows"] = layout.header_rows
     if options.skip_line_count:
         found["skipLineCount"] = 0  # the range already starts below the skipped rows
-    body = TableBodyGuard(context, header, below, is_sheet=True)
+    body = TableBodyGuard(context, start, dict(zip(table.indexes, table.names, strict=True)), marks)
     if len(table.decoded) < len(table.names):
         yield FileChunk(ColumnBlock(0, {name: [] for name in table.names}, has_locale_text=True), found)
-    for group in _split_into_groups(_data_rows(body, from_row(top + 1 if header else top))):
+    for group in _split_into_groups(_data_rows(body, from_row(start.first_body_row))):
         context.run.deadline.check()
         yield FileChunk(table.block(group), found)
+
+
+def _check_header(options: ReadOptions, start: TableStart, rows: RowSource) -> None:
+    if not could_be_header([last := start.header_rows[-1], *start.below]):
+        # A range may cut `Region, 2025, 2026` to one year, so the whole rows are asked too.
+        check_header(options, list(itertools.islice(_filled_rows(rows, CellRange(top=last.number)), SAMPLE_ROWS)))
+    check_below_header(options, start)
 
 
 def _format_range(given: CellRange, top: int) -> str:
@@ -119,7 +126,7 @@ class _SheetColumns:
         if gap is not None and not self._cell_range.right:
             problem = f'The empty column {self.letter(gap)} seems to separate two tables, or a table and a note. Give the table\'s "range", with its last column, such as A1:F.'
             self._report.fail_unless_allowed(Unreadable(problem, Code.SEVERAL_TABLES))
-        self.names = default_names(len(indexes))
+        self.indexes, self.names = indexes, default_names(len(indexes))
         if header:
             cells = (self._convert(header.cells[index], header.number, index) for index in indexes)
             self.names = unique_names(list(map(clean_heading, cells)))
@@ -153,29 +160,3 @@ class _SheetColumns:
             problem = f"The cell {self.letter(index)}{number}, in row {number}, {cell.problem}."
             return self._report.fail_unless_allowed(Unreadable(problem, Code.BAD_CELL))
         return exact_value(cell)
-
-
-def exact_value(cell: Any) -> Any:
-    """Convert a cell as calamine gives it to an exact number, or to text if it is a date or a time."""
-    if type(cell) is float:
-        return _exact_number(cell)
-    if isinstance(cell, date | time):
-        text = cell.isoformat()
-        return text.rstrip("0") if "." in text else text
-    return _format_duration(cell) if isinstance(cell, timedelta) else cell
-
-
-def _exact_number(value: float) -> int | Decimal:
-    """Convert a float with all its digits, except for the rounding noise that Excel also hides. So 0.1 + 0.2 is 0.3."""
-    if value.is_integer() and abs(value) <= 2**53:
-        return int(value)
-    shown = Decimal(f"{value:.{_EXCEL_DIGITS}g}")
-    number = shown if len(shown.as_tuple().digits) <= _DIGITS_WITHOUT_NOISE else Decimal(repr(value))
-    return int(number) if number.is_finite() and number == number.to_integral_value() else number
-
-
-def _format_duration(length: timedelta) -> str:
-    """Format a duration as Excel shows it, such as 30:00:00."""
-    minutes, rest = divmod(abs(length), timedelta(minutes=1))
-    seconds = f"{rest.total_seconds():09.6f}".rstrip("0").rstrip(".")
-    return f"{'-' if length < timedelta() else ''}{minutes // 60:02}:{minutes % 60:02}:{seconds}"

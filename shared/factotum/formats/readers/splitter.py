@@ -112,9 +112,10 @@ def _field_patterns(dialect: CsvDialect) -> tuple[re.Pattern[str], re.Pattern[st
     if not quote:
         return re.compile("(?!)"), re.compile("(?!)"), re.compile(bare, re.DOTALL)
     spaces = "" if " " in dialect.delimiter else " *"
+    blanks = spaces if "\t" in dialect.delimiter or not spaces else r"[ \t]*"
     opened = f"{spaces}{quote}((?:[^{quote}{escape}]++|{escaped if escape else quote * 2})*+)"
     return (
-        re.compile(rf"{opened}{quote}{spaces}(?={delimiter}|[\r\n]|\Z)", re.DOTALL),
+        re.compile(rf"{opened}{quote}{blanks}(?={delimiter}|[\r\n]|\Z)", re.DOTALL),
         re.compile(rf"{opened}\Z", re.DOTALL),
         re.compile(f"(?!{quote}){bare}", re.DOTALL),
     )

@@ -2,12 +2,10 @@
 
 import contextlib
 import dataclasses
-import fnmatch
 import functools
 import io
 import math
 import struct
-import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -17,14 +15,15 @@ from typing import IO, Any
 from lxml import etree
 from python_calamine import CalamineError, CalamineWorkbook, CellError, PasswordError, SheetTypeEnum, WorkbookClosed
 
-from factotum.contracts.layout import Row
+from factotum.contracts.layout import CellRange, Row, SheetMarks
 from factotum.contracts.reader import FileChunk, ReadContext, Unreadable, file_too_large, locating_errors
 from factotum.core import memory, settings
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.core.text import exact
 from factotum.formats.readers import sheet
-from factotum.formats.readers.cell_patterns import BadCell
+from factotum.formats.readers.cell_patterns import BadCell, comparable, compile_globs
+from factotum.formats.readers.cell_values import exact_value
 from factotum.formats.readers.streams import COMPOUND_FILE, ZIP
 from factotum.formats.readers.workbook_parts import NO_SAVED_VALUE, SheetScan, WorkbookPackage
 from factotum.table.columns import join_names
@@ -52,8 +51,10 @@ def read(context: ReadContext, file: IO[bytes]) -> Iterator[FileChunk]:
             with locating_errors(where), book.loaded_rows(name) as rows:
                 if name == names[-1]:
                     lower_memory(book.keep_only(name))
-                for chunk in sheet.read_sheet(context, rows):
-                    found = {"format": book.format, "sheetName": name} | chunk.found
+                index = context.options.sheet_index
+                choice = {"sheetName": name} if index is None else {"sheetIndex": index}
+                for chunk in sheet.read_sheet(context, rows, book.marks(name)):
+                    found = {"format": book.format} | choice | chunk.found
                     yield dataclasses.replace(chunk, found=found, where=(where,), sheet=name)
 
 
@@ -80,7 +81,7 @@ def first_row(file: IO[bytes]) -> list[str]:
             rows = CalamineWorkbook.from_filelike(shortened).get_sheet_by_index(0).to_python(skip_empty_area=False)
     except Unreadable as error:
         raise ValueError("it is not a workbook") from error
-    return [exact.as_text(sheet.exact_value(cell)) for cell in rows[-1]] if rows else []
+    return [exact.as_text(exact_value(cell)) for cell in rows[-1]] if rows else []
 
 
 @contextlib.contextmanager
@@ -112,6 +113,8 @@ class _Workbook:
         if not start.startswith((ZIP, COMPOUND_FILE)):
             raise Unreadable('It is not a workbook. If it is text under that name, give its "format", such as "csv".')
         self._options, self._detector, self._size = context.options, context.detector, size
+        given = self._options.sheet_name or ()
+        self._globs = (given,) if isinstance(given, str) else given
         self._scans: dict[str, SheetScan] = {}
         self._package: WorkbookPackage | None = None
         if start.startswith(ZIP):
@@ -155,17 +158,39 @@ class _Workbook:
         return _LOADED_BYTES_PER_CELL * self._scan(name).cells + self._scan(name).text_bytes
 
     def _matching(self, names: list[str]) -> list[str]:
-        glob = _comparable(self._options.sheet_name or "*")
-        return [name for name in names if fnmatch.fnmatchcase(_comparable(name), glob)]
+        """Return the sheets that `sheetIndex` or `sheetName` chooses, in the workbook's order."""
+        if (index := self._options.sheet_index) is not None:
+            return names[index : index + 1]
+        wanted, unwanted = self._split_globs(names)
+        left_out = _sheets_matching(unwanted, names)
+        return [name for name in _sheets_matching(wanted or ["*"], names) if name not in left_out]
+
+    def _split_globs(self, names: list[str]) -> tuple[list[str], list[str]]:
+        """Return the globs of the sheets to read, and of those to leave out. A sheet's own name may start with `!`."""
+        own = set(map(comparable, names))
+        wanted = [glob for glob in self._globs if not glob.startswith("!") or comparable(glob) in own]
+        return wanted, [glob[1:] for glob in self._globs if glob not in wanted]
 
     def sheets_to_read(self) -> list[str]:
-        """Return the sheets that match `sheetName`, or else the sheets that the detector chooses."""
-        names = [item.name for item in self._book.sheets_metadata if item.typ == SheetTypeEnum.WorkSheet]
-        if glob := self._options.sheet_name:
-            if not (matching := self._matching(names)):
-                raise Unreadable(f"No sheet matches '{glob}'. It has: {join_names(names)}.", Code.SHEET_NOT_FOUND)
-            return matching
-        return self._detector.choose_sheets([name for name in names if self._scan(name).last_row])
+        """Return the sheets that the settings choose, or else the sheets that the detector chooses."""
+        tabs, index = self._book.sheets_metadata, self._options.sheet_index
+        names = [item.name for item in tabs if item.typ == SheetTypeEnum.WorkSheet]
+        if index is None and not self._globs:
+            return self._detector.choose_sheets([name for name in names if self._scan(name).last_row])
+        chosen = [name for name in self._matching([item.name for item in tabs]) if name in names]
+        missing = [glob for glob in self._split_globs(names)[0] if not _sheets_matching([glob], names)]
+        if missing or not chosen:
+            asked = (
+                f"'{', '.join(missing or self._globs)}'"
+                if index is None
+                else f"sheetIndex {index}, where 0 is the first"
+            )
+            raise Unreadable(f"No sheet matches {asked}. It has: {join_names(names)}.", Code.SHEET_NOT_FOUND)
+        return chosen
+
+    def marks(self, name: str) -> SheetMarks:
+        scan = self._scan(name)
+        return SheetMarks(scan.merged, scan.sum_rows, scan.tables)
 
     def _scan(self, name: str) -> SheetScan:
         if name not in self._scans:
@@ -175,10 +200,12 @@ class _Workbook:
 
     def _scan_xls(self, name: str) -> SheetScan:
         """Find the size of a sheet in an xls by loading it, which is safe because an xls is small."""
-        loaded = self._book.get_sheet_by_name(name, load_merged_cells=False)
+        loaded = self._book.get_sheet_by_name(name, load_merged_cells=True)
         if not (loaded.start and loaded.end):
             return SheetScan()
-        return SheetScan(loaded.start[0] + 1, loaded.end[0] + 1, loaded.end[1] + 1)
+        areas = loaded.merged_cell_ranges
+        merged = [CellRange(left + 1, top + 1, right + 1, bottom + 1) for (top, left), (bottom, right) in areas]
+        return SheetScan(loaded.start[0] + 1, loaded.end[0] + 1, loaded.end[1] + 1, merged=merged)
 
     @contextlib.contextmanager
     def loaded_rows(self, name: str) -> Iterator[sheet.RowSource]:
@@ -242,6 +269,6 @@ def _open_within_limit(file: IO[bytes]) -> zipfile.ZipFile:
     return archive
 
 
-def _comparable(name: str) -> str:
-    """Normalise a sheet's name, so that letter case and outer spaces do not count."""
-    return unicodedata.normalize("NFC", name).strip().casefold()
+def _sheets_matching(globs: list[str], names: list[str]) -> list[str]:
+    pattern = compile_globs(globs)
+    return [name for name in names if pattern.fullmatch(comparable(name))]

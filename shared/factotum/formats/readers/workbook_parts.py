@@ -1,4 +1,4 @@
-"""Scans a sheet in an xlsx or xlsb for what calamine does not report: its size, and the cells that lack a value."""
+"""Scans a sheet in an xlsx or xlsb for what calamine does not report: its size, its structure, and cells that lack a value."""
 
 import contextlib
 import functools
@@ -15,12 +15,17 @@ from typing import IO, Any, cast
 from lxml import etree
 from xlsxwriter.utility import xl_cell_to_rowcol
 
+from factotum.contracts.layout import CellRange, SumRow
+
 NO_SAVED_VALUE = "is a formula with no saved value. Open the workbook in Excel and save it"
 # Record types in [MS-XLSB].
-_ROW, _CELLS_WITH_VALUES, _FORMULA_ERROR, _SHEET, _END_OF_CELLS = 0, range(2, 12), 11, 156, 146
+_ROW, _CELLS_WITH_VALUES, _FORMULA_ERROR, _SHEET, _MERGED_CELLS = 0, range(2, 12), 11, 156, 176
 _SHARED_TEXT_CELL, _SHARED_TEXT = 7, 19
 _END_OF_SHARED_TEXT = re.compile(rb"<(?:/(?:\w+:)?si\s*|(?:\w+:)?si\s*/)>")
 _ERRORS = {0: "#NULL!", 7: "#DIV/0!", 15: "#VALUE!", 23: "#REF!", 29: "#NAME?", 36: "#NUM!", 42: "#N/A"}
+_REFERENCE = re.compile(r"([A-Z]{1,3})(\d+)\b")
+# A formula that only adds cells up, once each reference is an @. It may round the result.
+_ADDITION = re.compile(r"(ROUND\()?(SUM\(|SUBTOTAL\(\d+,|[@+,:()])+(?(1),\d\))")
 _ROWS_BETWEEN_CHECKS = 1000
 _CHUNK_BYTES = 1024 * 1024
 _SHARED_PARTS = ("_rels/.rels", "xl/workbook.xml", "xl/_rels/workbook.xml.rels", "xl/sharedstrings.xml")
@@ -36,6 +41,9 @@ class SheetScan:
     unsaved: dict[int, list[int]] = field(default_factory=dict)  # for each row, the columns of formulas with no value
     errors: dict[int, dict[int, str]] = field(default_factory=dict)  # formula errors, which calamine drops from an xlsb
     text_bytes: int = 0  # of all its cells. calamine copies a shared text into each cell that has it
+    merged: list[CellRange] = field(default_factory=list)
+    sum_rows: dict[int, SumRow] = field(default_factory=dict)
+    tables: list[CellRange] = field(default_factory=list)
 
     def include(self, row: int, column: int) -> None:
         """Grow the sheet's size to include a filled cell."""
@@ -132,10 +140,23 @@ class WorkbookPackage:
     def scan(self, sheet: str) -> SheetScan:
         """Scan a sheet without loading it."""
         with self._open(self._parts[sheet]) as content:
-            return self._scan_binary(content) if self.format == "xlsb" else self._scan_xml(content)
+            return self._scan_binary(content) if self.format == "xlsb" else self._scan_xml(content, self._tables(sheet))
 
-    def _scan_xml(self, content: IO[bytes]) -> SheetScan:
-        scan, paths = SheetScan(), None
+    def _tables(self, sheet: str) -> list[Any]:
+        """Return the element of each Excel table on a sheet."""
+        folder, name = posixpath.split(self._parts[sheet])
+        with contextlib.suppress(KeyError):  # most sheets have no relationships
+            links = [
+                link for link in self._parse(f"{folder}/_rels/{name}.rels") if link.get("Type", "").endswith("/table")
+            ]
+            return [self._parse(posixpath.join(folder, link.get("Target"))) for link in links]
+        return []
+
+    def _scan_xml(self, content: IO[bytes], tables: list[Any]) -> SheetScan:
+        scan, paths, row = SheetScan(), None, None
+        areas = [(table, CellRange.parse(table.get("ref", ""))) for table in tables]
+        scan.tables = [area for table, area in areas if table.get("headerRowCount") != "0"]
+        totals = {area.bottom: area.columns for table, area in areas if table.get("totalsRowCount", "0") != "0"}
         zeros: dict[int, list[int]] | None = {} if self._is_uncalculated else None
         for number, row in self._rows(content):
             paths = paths or _CellPaths(etree.QName(row).namespace)
@@ -144,8 +165,14 @@ class WorkbookPackage:
             if self._measures_text:
                 scan.text_bytes += len(etree.tostring(row, method="text", encoding="utf-8"))
                 scan.text_bytes += self._size_of_shared_texts(paths.shared_texts(row)) if self.shared_text_sizes else 0
+            if in_table := totals.get(number):
+                scan.sum_rows[number] = SumRow(in_table, [at for at in paths.typed_columns(row) if at not in in_table])
             if not (formulas := paths.formulas(row)):
                 continue
+            if not in_table and (
+                sums := [_column_of(f.getparent()) for f in paths.additions(row) if _is_a_sum(f, number)]
+            ):
+                scan.sum_rows[number] = SumRow(sums, paths.typed_columns(row))
             if unsaved := paths.unsaved(row):
                 scan.unsaved[number] = list(map(_column_of, unsaved))
             # A library that cannot calculate may save 0 for every formula, and ask Excel to do it on opening.
@@ -154,6 +181,9 @@ class WorkbookPackage:
             else:
                 zeros = None
         scan.unsaved |= zeros or {}
+        if row is not None:
+            merged = row.getroottree().iterfind("{*}mergeCells/{*}mergeCell")
+            scan.merged = [CellRange.parse(area.get("ref")) for area in merged if ":" in area.get("ref", "")]
         return scan
 
     def negative_cells(self, sheet: str) -> set[tuple[int, int]]:
@@ -196,8 +226,9 @@ class WorkbookPackage:
                 )
                 if kind == _FORMULA_ERROR:
                     scan.errors.setdefault(row, {})[column] = _ERRORS.get(data[8], "#ERROR")
-            elif kind == _END_OF_CELLS:
-                break
+            elif kind == _MERGED_CELLS:
+                top, bottom, left, right = (edge + 1 for edge in struct.unpack_from("<4I", data))
+                scan.merged.append(CellRange(left, top, right, bottom))
         return scan
 
 
@@ -216,6 +247,23 @@ class _CellPaths:
         self.unsaved = compiled("x:c[x:f and not(x:is) and not(x:v != '' or (x:v and @t = 'str'))]")
         self.negative = compiled("x:c[@s and starts-with(x:v, '-')]")
         self.zeros = compiled("x:c[x:f and x:v = '0']")
+        self.additions = compiled("x:c/x:f[contains(., 'SU') or contains(., '+')]")
+        self._typed = compiled("x:c[x:v and not(x:f) and (not(@t) or @t = 'n')]")
+
+    def typed_columns(self, row: Any) -> list[int]:
+        """Return the columns in which a row has a number that is no formula."""
+        return list(map(_column_of, self._typed(row)))
+
+
+def _is_a_sum(formula: Any, row: int) -> bool:
+    """Say whether a formula only adds up other rows of its own column. A running balance does not."""
+    text = formula.text.replace("$", "").replace(" ", "")
+    cells = _REFERENCE.findall(text)
+    if len({letters for letters, _ in cells}) != 1 or (len(cells) == 1 and "SU" not in text):
+        return False
+    is_own_column = CellRange.parse(cells[0][0]).left == _column_of(formula.getparent())
+    is_other_rows = all(int(number) != row for _, number in cells)
+    return is_own_column and is_other_rows and bool(_ADDITION.fullmatch(_REFERENCE.sub("@", text)))
 
 
 def _column_of(cell: Any) -> int:

@@ -1,0 +1,260 @@
+"""Tables that were laid out for people: totals, headers of several rows, merged cells and many sheets."""
+
+import io
+import json
+import re
+
+import pytest
+import xlsxwriter
+import xlwt
+
+from tests.file_support import each_workbook, xlsx
+from tests.formats.calls import found_in, read, read_fails
+
+
+def advice_in(message):
+    """The settings that a message gives as JSON. For each, the first value that it gives."""
+    found = re.findall(r'"(\w+)": (\[.*?\]|true|false|\d+)', message)
+    return {name: json.loads(value) for name, value in reversed(found)}
+
+
+def follow(files, **settings):
+    """The advice of a refusal, and the rows that it gives."""
+    advice = advice_in(read_fails(files, **settings))
+    return advice, [list(row.values()) for row in read(files, **settings | advice)]
+
+
+def report(rows, merged=(), table=None):
+    """A workbook in which a tuple is a formula and its saved value."""
+    book = xlsxwriter.Workbook(file := io.BytesIO(), {"in_memory": True})
+    sheet = book.add_worksheet("Jan")
+    for area in merged:
+        sheet.merge_range(area, None)
+    if table:
+        sheet.add_table(*table)
+    for r, row in enumerate(rows):
+        for c, cell in enumerate(row):
+            if isinstance(cell, tuple):
+                sheet.write_formula(r, c, cell[0], None, cell[1])
+            else:
+                sheet.write(r, c, cell)
+    book.close()
+    return {"a.xlsx": file.getvalue()}
+
+
+FINANCE = report(
+    [
+        ["Contoso: costs by department"],
+        ["January 2026"],
+        [],
+        ["Department", "Account", "Month", None, "Year", None],
+        [None, None, "Actual", "Budget", "Actual", "Budget"],
+        ["Sales", "Travel", 10, 11, 12, 13],
+        [None, "Meals", 20, 21, 22, 23],
+        [None, "Subtotal", *((f"=SUM({c}6:{c}7)", 30 + 2 * n) for n, c in enumerate("CDEF"))],
+        [],
+        ["IT", "Cloud", 1, 2, 3, 4],
+        [None, "Laptops", 5, 6, 7, 8],
+        [None, None, *((f"=SUBTOTAL(9,{c}10:{c}11)", 6 + 2 * n) for n, c in enumerate("CDEF"))],
+        ["Company", None, *((f"={c}8+{c}12", 36 + 4 * n) for n, c in enumerate("CDEF"))],
+    ],
+    merged=["A1:F1", "A4:A5", "B4:B5", "C4:D4", "E4:F4", "A6:A8", "A10:A12", "A13:B13"],
+)
+
+
+@pytest.mark.slow
+def test_a_finance_workbook_is_green_on_the_second_try(files):
+    advice = advice_in(files.fails(FINANCE))
+    assert advice == {"dropTotals": True, "fillDown": ["Department"]}
+    names = ["Department", "Account", "Month Actual", "Month Budget", "Year Actual", "Year Budget"]
+    rows = [
+        dict(zip(names, row, strict=True))
+        for row in (
+            ["Sales", "Travel", 10, 11, 12, 13],
+            ["Sales", "Meals", 20, 21, 22, 23],
+            ["IT", "Cloud", 1, 2, 3, 4],
+            ["IT", "Laptops", 5, 6, 7, 8],
+        )
+    ]
+    assert files.rows(FINANCE, **advice) == read(FINANCE, **advice) == rows
+    assert files.reply["found"][0].items() >= {"range": "A4", "headerRows": 2}.items()
+
+
+@pytest.mark.parametrize("formula", ["=SUM(B2:B3)", "=B2+B3", "=ROUND(SUM($B$2:B3), 2)", "=SUBTOTAL(109,B2:B3)"])
+def test_a_formula_over_the_rows_above_is_a_total(formula):
+    book = report([["n", "v"], ["a", 1], ["b", 2], [None, (formula, 3)], ["c", 4]])
+    assert follow(book) == ({"dropTotals": True}, [["a", 1], ["b", 2], ["c", 4]])
+    assert len(read(book, dropTotals=False)) == 4
+
+
+@pytest.mark.parametrize("formula", ["=B3+1", "=B3+A4", "=SUM(A2:A4)", "=SUM(B2:B3)*0.2", "=SUM(X!B2:B3)", "=+B3"])
+def test_other_formulas_are_data(formula):
+    book = report([["n", "v"], ["a", 1], ["b", 2], ["c", (formula, 3)]])
+    assert len(read(book)) == len(read(book, dropTotals=True)) == 3
+
+
+def test_a_sum_beside_typed_numbers_is_left_out_only_by_its_label():
+    book = report([["n", "v", "w"], ["a", 1, 1], ["b", 2, 2], ["Both", 7, ("=SUM(C2:C3)", 3)]])
+    assert follow(book, dropTotals=True)[0]["dropTotals"] == ["Both"]
+    assert len(read(book, dropTotals="both")) == 2
+    assert len(read(book, range="A1:B")) == len(read(book, dropTotals=True, skipFooterCount=0)) == 3
+
+
+def test_an_excel_table_gives_its_header_and_its_totals_row():
+    columns = [{"header": "n"}, {"header": "2026"}]
+    rows = [["Budget", "draft"], ["n", "2026"], ["a", 1], ["b", 2], ["Mean", 1.5]]
+    book = report(rows, table=("A2:B5", {"total_row": True, "columns": columns}))
+    assert follow(book) == ({"dropTotals": True}, [["a", 1], ["b", 2]])
+
+
+LONG = "".join(f"a,x,{n}\n" for n in range(1, 101))
+
+
+@pytest.mark.parametrize(
+    ("body", "advice", "count"),
+    [
+        ("a,x,5\nb,y,7\nTransactions Total,,12\n", {"dropTotals": ["Transactions Total"]}, 2),
+        ("a,x,5\nb,y,7\n,,12\n", {"skipFooterCount": 1}, 2),
+        (LONG + "Transactions Total,,5050\n", {"dropTotals": ["Transactions Total"]}, 100),
+        (LONG + ",,5050\n", {"skipFooterCount": 1}, 100),
+        (
+            'a,x,"1,5"\na,y,2\nA total,,"3,5"\n' + LONG + "B total,,5050\nc,x,1\nc,Sum,1\nAll in total,,5054.5\n",
+            {"dropTotals": ["A total", "B total", "Sum", "All in total"]},
+            103,
+        ),
+    ],
+    ids=["labelled", "blank", "long", "long and blank", "subtotals"],
+)
+def test_a_sum_of_the_rows_above_is_red(body, advice, count):
+    files = {"a.csv": "n,m,v\n" + body.replace("5054.5", '"5054,5"')}
+    message = read_fails(files)
+    assert advice_in(message) == advice or f'Set "{next(iter(advice))}" to the number' in message
+    assert len(read(files, **advice)) == count
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "1,x,5\n2,y,7\n3,,\n",
+        "1,x,5\n2,y,7\n3,Total Energies,1\n",
+        "a,x,5\nb,y,7\nc,z,12\n",
+        "a,x,5\nb,y,7\n,,13\n",
+        "a,x,5\nTotal Energies,y,7\n",
+        LONG + "Total Energies,y,7\n",
+    ],
+    ids=range(6),
+)
+def test_rows_that_only_resemble_totals_are_data(body):
+    files = {"a.csv": "n,m,v\n" + body}
+    assert len(read(files)) == len(read(files, dropTotals=True)) == body.count("\n")
+
+
+def test_a_new_subtotal_that_the_labels_miss_is_red():
+    files = {"a.csv": "n,m,v\n" + LONG + "A total,,5050\n" + LONG + "B total,,5050\n" + LONG}
+    assert advice_in(read_fails(files, dropTotals="A total"))["dropTotals"] == ["A total", "B total"]
+    assert len(read(files, dropTotals='["* TOTAL"]')) == 300
+
+
+@each_workbook
+def test_a_sheet_with_no_total_yet_keeps_its_last_row(book):
+    sheets = {"Jan": [["n", "v"], ["a", 1], ["Total", 1]], "Feb": [["n", "v"], ["b", 2], ["c", 3]]}
+    assert follow({"a.xlsx": book(sheets)}, sheetName="*") == (
+        {"dropTotals": ["Total"]},
+        [["a", 1], ["b", 2], ["c", 3]],
+    )
+
+
+TWO_ROWS = "Region,Q1,,Q2,\n,Units,Value,Units,Value\nNorth,1,2,3,4\n"
+JOINED = [{"Region": "North", "Q1 Units": "1", "Q1 Value": "2", "Q2 Units": "3", "Q2 Value": "4"}]
+
+
+@pytest.mark.parametrize(("title", "lines"), [("", 0), ("Sales\n\n", 2), ('"Sales\nby region"\n\n', 3)])
+def test_a_header_of_two_rows_is_joined(title, lines):
+    files = {"a.csv": title + TWO_ROWS}
+    advice = advice_in(read_fails(files))
+    assert advice == {"skipLineCount": lines, "headerRows": 2}
+    assert read(files, **advice) == read(files, headerRows=2) == JOINED
+    assert advice_in(read_fails(files, skipLineCount=lines))["headerRows"] == 2
+
+
+def test_a_header_of_two_rows_may_come_again_or_hold_units():
+    assert read({"a.csv": TWO_ROWS * 2}, headerRows=2) == JOINED * 2
+    assert read({"a.csv": "id,weight,n\n,kg,\n1,2,3\n"}, headerRows=2) == [{"id": "1", "weight kg": "2", "n": "3"}]
+    assert "Row 2 looks like data" in read_fails({"a.csv": "id,v\n1,2\n3,4\n"}, headerRows=2)
+
+
+def test_a_first_row_of_words_can_be_declared_data():
+    files = {"a.csv": "n,v\na,pending\nb,2\n"}
+    assert advice_in(read_fails(files, skipLineCount=0))["firstRowAsHeader"] is True
+    assert len(read(files, skipLineCount=0, firstRowAsHeader=True)) == 2
+
+
+def test_merged_cells_in_an_xls_need_fill_down():
+    sheet = (book := xlwt.Workbook()).add_sheet("a")
+    for r, row in enumerate([["team", "v"], [None, 1], [None, 2]]):
+        for c, cell in enumerate(row):
+            if cell is not None:
+                sheet.write(r, c, cell)
+    sheet.write_merge(1, 2, 0, 0, "IT")
+    book.save(file := io.BytesIO())
+    assert follow({"a.xls": file.getvalue()}) == ({"fillDown": ["team"]}, [["IT", 1], ["IT", 2]])
+    assert [row["team"] for row in read({"a.xls": file.getvalue()}, fillDown=[])] == ["IT", None]
+
+
+def test_fill_down_fills_groups_but_not_from_a_total_or_another_file():
+    files = {"a.csv": "g,n,v\nA,x,1\n,y,2\nA total,,3\n,z,4\nB,x,5\n", "b.csv": "g,n,v\n,x,6\n"}
+    assert [row["g"] for row in read(files, fillDown="G", dropTotals="* total")] == ["A", "A", None, "B", None]
+    assert "fillDown names h, but its columns are g, n, v" in read_fails(files, fillDown="h")
+
+
+MONTHS = {"a.xlsx": xlsx({name: [["m"], [name]] for name in ("Jan", "Feb", "Notes", "{a,b}", "!x")})}
+
+
+@pytest.mark.parametrize(
+    ("settings", "sheets"),
+    [
+        ({"sheetName": ["feb", "Jan"]}, ["Jan", "Feb"]),
+        ({"sheetName": '["Jan", "J*"]'}, ["Jan"]),
+        ({"sheetName": "{Jan,Feb,Mar}"}, ["Jan", "Feb"]),
+        ({"sheetName": "!Notes"}, ["Jan", "Feb", "{a,b}", "!x"]),
+        ({"sheetName": ["???", "!J*"]}, ["Feb"]),
+        ({"sheetIndex": 1}, ["Feb"]),
+    ],
+)
+def test_sheets_are_chosen(settings, sheets):
+    assert [row["m"] for row in read(MONTHS, **settings)] == sheets
+    assert len(found_in(MONTHS, **settings)) == len(sheets)
+
+
+@pytest.mark.parametrize("settings", [{"sheetName": ["Jan", "Mar"]}, {"sheetName": "!*"}, {"sheetIndex": 5}])
+def test_a_missing_sheet_is_red(settings):
+    assert read_fails(MONTHS, **settings).startswith("SheetNotFound")
+
+
+@pytest.mark.parametrize(
+    "settings", [{"sheetName": "Jan", "sheetIndex": 0}, {"headerRows": 2, "firstRowAsHeader": False}]
+)
+def test_settings_that_contradict_each_other_are_refused(settings):
+    message = read_fails(MONTHS, **settings)
+    assert all(name in message for name in settings)
+
+
+def test_a_heading_that_comes_again_in_its_column_is_data():
+    files = {"a.csv": "Ann,Oslo\nBob,Rome\nEve,Oslo\n"}
+    assert 'Set "firstRowAsHeader" to false' in read_fails(files)
+    assert len(read(files, firstRowAsHeader=False)) == 3
+
+
+def test_a_line_of_text_that_differs_from_the_other_files_headers_is_red():
+    assert read_fails({"a.csv": "name,city\nAnn,Oslo\n", "b.csv": "Bob,Rome\n"}).startswith("FilesDiffer: 'in/b.csv'")
+
+
+def test_a_repeated_header_is_left_out_of_a_table_of_text():
+    assert [row["name"] for row in read({"a.csv": "name,city\nAnn,Oslo\nname,city\nBob,Rome\n"})] == ["Ann", "Bob"]
+
+
+@pytest.mark.parametrize("heading", ["tags", "Tag list"])
+def test_one_column_whose_first_value_has_a_delimiter_is_red(heading):
+    files = {"a.csv": f"{heading}\na;b;c\nd\ne\n"}
+    assert 'only one column, set "columnDelimiter"' in read_fails(files)
+    assert [row[heading] for row in read(files, columnDelimiter=",")] == ["a;b;c", "d", "e"]
