@@ -175,6 +175,9 @@ def amounts(values, data_type="decimal(18,3)", **options):
         (["10,55", "1.234", "1.234,5", "1 234,5"], {}, ["10.55", "1234", "1234.5", "1234.5"]),
         (["10.55", "1.234", "1,234", "1'234.5"], {}, ["10.55", "1.234", "1234", "1234.5"]),
         (["(5)", "5-", "\u22125", "007", "0.123"], {}, ["-5", "-5", "-5", "7", "0.123"]),
+        (["£512.20", "-£1,200.00", "(£ 5)", "£-1.234", "7"], {}, ["512.2", "-1200", "-5", "-1.234", "7"]),
+        (["1.234,50 €", "-5€", "1.234\u00a0€"], {}, ["1234.5", "-5", "1234"]),
+        (['="00123"', "R$ 5,5"], {}, ["123", "5.5"]),
         (["1.234"], {"decimalSeparator": "."}, ["1.234"]),
         (["1.234"], {"decimalSeparator": ","}, ["1234"]),
     ],
@@ -208,3 +211,10 @@ def test_a_value_with_two_readings_or_none_is_red_with_its_place(value, data_typ
 
 def test_one_file_does_not_settle_the_numbers_of_another():
     assert "decimalSeparator" in read_fails({"a.csv": "v\n1.5\n", "b.csv": "v\n1.234\n"}, columnTypes={"v": "double"})
+
+
+def test_two_currencies_in_one_column_are_red():
+    both = {"a.csv": "v\n$5\n", "b.csv": "v\n€6\n"}
+    assert "is in €, and earlier values are in $" in read_fails(both, columnTypes={"v": "double"})
+    assert read(both, columnTypes={"v": "string"}) == [{"v": "$5"}, {"v": "€6"}]
+    assert "not a plain number" in read_fails({"a.csv": "id,v\n1,5€50\n"}, columnTypes={"v": "double"})

@@ -250,3 +250,44 @@ def test_the_path_reported_for_a_bare_array_refuses_a_later_wrapper():
 def test_a_null_among_records_that_are_keyed_by_id_is_a_row():
     rows = read({"a.json": '{"700": {"n": 0}, "701": {"n": 1}, "999": null}'})
     assert rows == [{"_key": "700", "n": 0}, {"_key": "701", "n": 1}, {"_key": "999", "value": None}]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "path", "rows"),
+    [
+        ("a.json", '{"nodes": [{"id": 1}], "links": [{"source": 1, "target": 2}]}', "$.nodes", [{"id": 1}]),
+        ("a.json", '{"nodes": [{"id": 1}], "links": [{"to": 1}]}', "$.links", [{"to": 1}]),
+        ("a.xml", '<Export><Header company="x"/><Row a="1"/></Export>', "$.Export.Row", [{"a": "1"}]),
+    ],
+)
+def test_data_under_a_name_for_metadata_is_not_left_out(name, text, path, rows):
+    message = read_fails({name: text})
+    assert message.startswith("UnclearRecords") and f'"{path}"' in message
+    assert read({name: text}, collectionReference=path) == rows
+
+
+def test_links_to_pages_and_a_header_about_the_file_are_no_data():
+    assert read({"a.json": '{"items": [{"id": 1}], "links": [{"rel": "self", "href": "/"}]}'}) == [{"id": 1}]
+    assert read({"a.xml": '<Export><Header created="today" count="1"/><Row a="1"/></Export>'}) == [{"a": "1"}]
+
+
+def test_an_element_that_repeats_in_one_record_is_a_list_in_all():
+    one, two = "<tag k='1'/><a><b>x</b></a>", "<tag k='2'/><tag k='3'/><a><b>y</b><b>z</b></a>"
+    assert read({"a.xml": f"<r><row>{one}<b>alone</b></row><row>{two}</row></r>"}) == [
+        {"tag": [{"k": "1"}], "a": {"b": ["x"]}, "b": "alone"},
+        {"tag": [{"k": "2"}, {"k": "3"}], "a": {"b": ["y", "z"]}},
+    ]
+
+
+@pytest.mark.slow
+def test_long_prose_keeps_every_word():
+    (row,) = read({"a.xml": f"<r><row><p>{'word <b>bold</b> <i>x</i> ' * 20_000}</p></row></r>"})
+    assert row["p"]["value"] == "word bold x " * 20_000
+
+
+@pytest.mark.parametrize("path", ["$[?(@.id == '1')]", "$[0:1]"])
+@pytest.mark.parametrize("name", ["csv", "xlsx", "parquet"])
+def test_a_table_cannot_be_filtered_by_collection_reference(name, path):
+    message = read_fails({f"a.{name}": SAMPLES[name]}, collectionReference=path)
+    assert message.startswith("BadRequest") and '"where"' in message
+    assert read({f"a.{name}": SAMPLES[name]}, collectionReference="$.people") == TWO

@@ -1,11 +1,12 @@
 import io
+import zipfile
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 
 import pytest
 import xlsxwriter
 
-from tests.file_support import Error, each_workbook, xls, xlsb, xlsx
+from tests.file_support import Error, each_workbook, xls, xlsb, xlsx, zipped
 from tests.formats.calls import convert, found_in, read, read_fails
 from tests.table_support import types_in
 
@@ -178,5 +179,37 @@ def test_a_second_table_below_an_empty_row_is_named_by_its_row(second_table):
 def test_a_total_with_a_note_below_it_is_not_data():
     book = {"a.xlsx": xlsx([["n", "q", "v"], ["a", 1, 1], ["b", 2, 2], ["Total", 3, 3], ["Source: ERP"]])}
     message = read_fails(book)
-    assert message.startswith("UnclearFile") and "Row 4 could be a total" in message and "skipFooterCount" in message
+    assert (
+        message.startswith("UnclearFile") and "Row 4 could be a total" in message and "Row 5 could be a note" in message
+    )
+    assert read(book, dropTotals="Total", skipFooterCount=1) == read(book, skipFooterCount=2)
     assert [row["n"] for row in read(book, skipFooterCount=2)] == ["a", "b"]
+
+
+@pytest.mark.slow
+def test_an_error_in_a_column_that_is_left_out_is_no_problem(files):
+    assert files.rows({"a.xlsx": xlsx([["id", "v"], [1, Error()]])}, columns=["id"]) == [{"id": 1}]
+
+
+@pytest.mark.parametrize("folder", ["", "book/"])
+def test_a_workbook_may_keep_its_parts_in_any_folder(folder):
+    parts = zipfile.ZipFile(io.BytesIO(xlsx([["id", "v"], [1, "x"]])))
+    moved = {
+        name.replace("xl/", folder): parts.read(name).replace(b"xl/", folder.encode()) for name in parts.namelist()
+    }
+    assert read({"a.xlsx": zipped(moved)}) == [{"id": 1, "v": "x"}]
+
+
+@pytest.mark.parametrize(
+    ("data", "kind"),
+    [
+        ("\ufeff<table><tr><td>a</td></tr></table>", "HTML"),
+        ("<html><body><table/></body></html>".encode("utf-16"), "HTML"),
+        ('<?xml version="1.0"?>\n<Workbook xmlns="urn:schemas-microsoft-com:office:spreadsheet"><Table/>', "XML"),
+    ],
+    ids=range(3),
+)
+def test_markup_under_a_workbook_s_name_is_named(data, kind):
+    message = read_fails({"a.xls": data})
+    assert f"It is an {kind}" in message and "save it as xlsx or CSV" in message
+    assert read_fails({"a.xls": data}, format="csv").startswith("UnreadableFile")

@@ -198,6 +198,7 @@ class Document(NamedTuple):
 
     json: Iterator[bytes]  # UTF-8. It must be read before the next chunk
     is_xml: bool = False
+    uneven_lists: Mapping[str, set[str]] = {}  # by parent, the XML elements that repeat only in some parents
 
 
 @dataclass(frozen=True)

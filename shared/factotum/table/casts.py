@@ -258,13 +258,15 @@ class LocalStyles:
         self._separator, self._read = separator, read
         self._separators: dict[object, dict[int, set[str]]] = {}
         self._formats: dict[object, dict[int, list[DataType] | OtherFormat]] = {}
+        self._currencies: dict[object, list[str]] = {}
 
     def standardize(self, column: Column, part: int, cells: Cells, kind: Kind, has_locale_text: bool) -> Cells:
         """Rewrite local numbers or dates, such as 1.234,5 or 31.01.2026, in their plain form. Raises `BadValue`."""
         if kind in DATES_AND_TIMES and has_locale_text and not _all_match(cells.texts(), r"\s*(\d{4}-\d\d-\d\d.*)?"):
             return _standard_dates(cells, self._formats_of(column)[part])
         if kind in (*EXACT_NUMBERS, Kind.DOUBLE) and (has_locale_text or self._separator):
-            return _standard_numbers(cells, self._separator, lambda: self._separators_of(column)[part])
+            currencies = self._currencies.setdefault((column.name, column.keys), [])
+            return _standard_numbers(cells, self._separator, lambda: self._separators_of(column)[part], currencies)
         return cells
 
     def _separators_of(self, column: Column) -> dict[int, set[str]]:
@@ -351,8 +353,11 @@ def _separators_shown(cells: Cells) -> set[str]:
     return {next(iter(found)) for found in readings if len(found) == 1}
 
 
-def _standard_numbers(cells: Cells, given: str | None, shown: Callable[[], set[str]]) -> Cells:
-    """Rewrite numbers in plain digits. A value such as 1.234 takes the given separator, or else the only one shown."""
+def _standard_numbers(cells: Cells, given: str | None, shown: Callable[[], set[str]], currency: list[str]) -> Cells:
+    """Rewrite numbers in plain digits. A value such as 1.234 takes the given separator, or else the only one shown.
+
+    `currency` holds the column's currency sign, from the first value that has one.
+    """
     if point := _separator_of_all(cells, given or _OTHER_MARK):
         texts, thousands = cells.array, _OTHER_MARK[point]
         if not may_contain(texts, _OTHER_MARK):
@@ -363,6 +368,10 @@ def _standard_numbers(cells: Cells, given: str | None, shown: Callable[[], set[s
 
     def read(value: Any) -> Any:
         found = conversions.number_readings(value)
+        if found and (sign := conversions.split_currency(value)[1]):
+            currency[:] = currency or [sign]
+            if sign != currency[0]:
+                raise ValueError(f"is in {sign}, and earlier values are in {currency[0]}. Declare the column as string")
         if given and found and given not in found:
             raise ValueError(f'is {value}, but decimalSeparator is "{given}". Correct the value or the setting')
         if len(set(found.values())) < 2:

@@ -24,10 +24,12 @@ def find_in_file(body: Any, *, is_xml: bool) -> RecordsPath | None:
         return _find_in_xml(body, whole)
     lists = list(lists_in(body, ()))
     chosen = [item for item in lists if item.holds_records] or [item for item in lists if _is_the_content(body, item)]
-    if len(chosen) == 1 and not _data_beside(body, chosen[0].keys):
+    beside = _data_beside(body, chosen[0].keys) if len(chosen) == 1 else []
+    if len(chosen) == 1 and not beside:
         return records_path(chosen[0].text)
     if any(item.holds_records for item in chosen):
-        raise unclear_records([path_text(whole), *(item.text for item in chosen)])
+        others = (path_text((name,)) for name in beside if _are_records(body.get(name)))
+        raise unclear_records([path_text(whole), *(item.text for item in chosen), *others])
     return records_path(path_text(whole))
 
 
@@ -67,8 +69,16 @@ def _data_beside(body: Any, keys: JsonLocation) -> list[str]:
     return found
 
 
+def _are_records(value: Any) -> bool:
+    """Tell whether a value is a list of objects, other than links to pages."""
+    first = value[0] if isinstance(value, list) and value else None
+    return isinstance(first, dict) and {"href", "url", "uri", "rel"}.isdisjoint(map(normalized, first))
+
+
 def _is_data(name: str, value: Any, length: int) -> bool:
     plain = normalized(name)
+    if plain == "header" and isinstance(value, dict):  # a document's own fields, such as its company and period
+        return any(_is_data(key, inner, length) for key, inner in value.items() if not isinstance(inner, dict | list))
     describes_the_file = vocabulary.FILE_METADATA.fullmatch(plain) or vocabulary.COLUMN_LIST.fullmatch(plain)
     if describes_the_file or value in (None, {}, [], ""):
         return False
@@ -76,4 +86,4 @@ def _is_data(name: str, value: Any, length: int) -> bool:
         return str(value).lower() not in ("ok", "success", "true", "0", "200")
     if plain == "total":  # a total that is not the list's length may be a sum of money
         return as_count(value) != length
-    return not is_response_metadata(name)
+    return _are_records(value) or not is_response_metadata(name)

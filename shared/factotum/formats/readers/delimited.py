@@ -27,7 +27,7 @@ from factotum.formats.readers.streams import read_utf8, refuse_nul
 from factotum.table.block import ColumnBlock
 
 _OTHER_FORMAT = re.compile(
-    r"""(?ix) \s* (?: (?P<HTML> <!doctype\ html | <html ) | (?P<XML> <\?xml )
+    r"""(?ix) \s* (?: (?P<HTML> <!doctype\ html | <html | <(table|meta|style|div|head|body)[\s>] ) | (?P<XML> <\?xml )
     | (?P<JSON> (\[\s*)? \{\s*" | (\{\s*\} | \[\s* ("[^\t]*)? \]) \s*\Z ) )"""
 )
 _BLOCK_BYTES = 1024 * 1024

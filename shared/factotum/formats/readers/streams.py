@@ -4,6 +4,7 @@ import codecs
 import functools
 import io
 import itertools
+import posixpath
 import re
 from collections.abc import Iterable, Iterator
 from typing import IO
@@ -81,3 +82,13 @@ def refuse_nul(start: str) -> None:
     """Refuse text that starts with a NUL character, as UTF-16 does when it is decoded as UTF-8."""
     if "\0" in start[:4]:
         raise Unreadable('It is not UTF-8 text. If it is UTF-16, add "encodingName": "UTF-16". Otherwise check format.')
+
+
+def workbook_part(members: Iterable[str]) -> str | None:
+    """Return the main part of a workbook in lower case, or None if these members of a zip are no workbook."""
+    names = {name.replace("\\", "/").lower() for name in members}
+    for name in sorted(names, key=lambda name: not name.startswith("xl/")):
+        folder, part = posixpath.split(name)
+        if part in ("workbook.xml", "workbook.bin") and (folder == "xl" or "_rels/.rels" in names):
+            return name
+    return None

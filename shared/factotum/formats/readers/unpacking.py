@@ -15,7 +15,15 @@ from typing import IO, cast
 from factotum.contracts.reader import FileChunk, ReadContext, Unreadable, file_too_large, locating_errors
 from factotum.core import settings
 from factotum.core.codes import Code
-from factotum.formats.readers.streams import ARCHIVES, COMPOUND_FILE, GZIP, START_BYTES, as_file, read_chunks
+from factotum.formats.readers.streams import (
+    ARCHIVES,
+    COMPOUND_FILE,
+    GZIP,
+    START_BYTES,
+    as_file,
+    read_chunks,
+    workbook_part,
+)
 from factotum.formats.registry import READERS, format_by_extension, load_reader
 from factotum.table.columns import join_names
 from factotum.table.spool import ScratchFile
@@ -23,7 +31,6 @@ from factotum.table.spool import ScratchFile
 _MAX_LAYERS = 3
 MAX_MEMBERS = 50_000
 _GZIP_EXTENSION = re.compile(r"(?i)\.gz(ip)?$")
-_WORKBOOK_PARTS = ("xl/workbook.xml", "xl/workbook.bin")
 _DAMAGE_ERRORS = (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, lzma.LZMAError)
 # What Office, LibreOffice, Windows, macOS, Spark and Databricks leave beside data.
 _NOT_DATA = re.compile(
@@ -75,7 +82,7 @@ class Unpacker:
         """Yield the contents of a workbook, or of each chosen member of any other zip."""
         with _reporting_damage():
             archive = zipfile.ZipFile(file)
-        if any(member.replace("\\", "/").lower() in _WORKBOOK_PARTS for member in archive.namelist()):
+        if workbook_part(archive.namelist()):
             yield from self._read("xlsx", file)
             return
         if "[Content_Types].xml" in archive.namelist() or "mimetype" in archive.namelist():

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import io
 import math
+import re
 import struct
 import zipfile
 import zlib
@@ -24,12 +25,15 @@ from factotum.core.text import exact
 from factotum.formats.readers import sheet
 from factotum.formats.readers.cell_patterns import BadCell, comparable, compile_globs
 from factotum.formats.readers.cell_values import exact_value
-from factotum.formats.readers.streams import COMPOUND_FILE, ZIP
+from factotum.formats.readers.streams import COMPOUND_FILE, START_BYTES, ZIP
 from factotum.formats.readers.workbook_parts import NO_SAVED_VALUE, SheetScan, WorkbookPackage
 from factotum.table.columns import join_names
 
 _LIBRARY_ERRORS = (CalamineError, zipfile.BadZipFile, zlib.error, etree.LxmlError, struct.error)
 _DAMAGE_ERRORS = (*_LIBRARY_ERRORS, LookupError, ValueError, EOFError)
+_MARKUP = re.compile(
+    rb"(?is)\W*?(<.*(?P<spreadsheet>Excel\.Sheet\"\?>|<(\w+:)?Workbook\s)|<(.*<)?(!doctype html|html|table|meta|div|style)\b|MIME-Version)"
+)
 _UNPACKED_TO_PACKED = 8  # the limit on a workbook's parts, as a multiple of that on its size
 _SMALL_BYTES = 8 * 1024 * 1024
 _MEMORY_USE = memory.Use("The workbook", "Save it as CSV, split it")
@@ -109,8 +113,11 @@ class _Workbook:
     def __init__(self, context: ReadContext, file: IO[bytes], size: int) -> None:
         file.seek(0)
         self._file = io.BytesIO(file.read()) if size <= _SMALL_BYTES else file  # a large file is fetched twice
-        start = self._file.read(len(COMPOUND_FILE))
+        start = self._file.read(START_BYTES)
         if not start.startswith((ZIP, COMPOUND_FILE)):
+            if markup := _MARKUP.match(start.replace(b"\0", b"")):  # with no zeros, UTF-16 matches too
+                kind = "an XML Spreadsheet 2003" if markup["spreadsheet"] else "an HTML page"
+                raise Unreadable(f"It is {kind} under a workbook's name. Open it in Excel, and save it as xlsx or CSV.")
             raise Unreadable('It is not a workbook. If it is text under that name, give its "format", such as "csv".')
         self._options, self._detector, self._size = context.options, context.detector, size
         given = self._options.sheet_name or ()

@@ -16,6 +16,7 @@ from lxml import etree
 from xlsxwriter.utility import xl_cell_to_rowcol
 
 from factotum.contracts.layout import CellRange, SumRow
+from factotum.formats.readers.streams import workbook_part
 
 NO_SAVED_VALUE = "is a formula with no saved value. Open the workbook in Excel and save it"
 # Record types in [MS-XLSB].
@@ -65,12 +66,15 @@ class WorkbookPackage:
     def __init__(self, check: Callable[[], None], archive: zipfile.ZipFile, *, measures_text: bool = False) -> None:
         self._check, self._archive, self._measures_text = check, archive, measures_text
         self._names = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
-        self.format = "xlsb" if "xl/workbook.bin" in self._names else "xlsx"
+        self._main = workbook_part(self._names) or ""
+        self._folder, main = posixpath.split(f"/{self._main}")
+        self.format = "xlsb" if main == "workbook.bin" else "xlsx"
         self._is_uncalculated = False
-        main = "workbook.bin" if self.format == "xlsb" else "workbook.xml"
-        targets = {item.get("Id"): item.get("Target") for item in self._parse(f"xl/_rels/{main}.rels")}
+        targets = {item.get("Id"): item.get("Target") for item in self._parse(f"{self._folder}/_rels/{main}.rels")}
         ids = self._binary_sheet_ids() if self.format == "xlsb" else self._sheet_ids()
-        self._parts = {name: posixpath.join("/xl", targets.get(sheet_id) or "") for name, sheet_id in ids.items()}
+        self._parts = {
+            name: posixpath.join(self._folder, targets.get(sheet_id) or "") for name, sheet_id in ids.items()
+        }
 
     @property
     def sheet_names(self) -> list[str]:
@@ -80,7 +84,7 @@ class WorkbookPackage:
     @functools.cached_property
     def shared_text_sizes(self) -> "array[int]":
         """About how many bytes each shared text has. It is empty unless the package measures text."""
-        sizes, part = array("I"), "xl/sharedstrings." + ("bin" if self.format == "xlsb" else "xml")
+        sizes, part = array("I"), self._main.replace("workbook.", "sharedstrings.")
         if not self._measures_text or part not in self._names:
             return sizes
         with self._open(part) as content:
@@ -110,14 +114,14 @@ class WorkbookPackage:
 
     def _sheet_ids(self) -> dict[str, str]:
         """Return the relationship id of each sheet in an xlsx, by the sheet's name."""
-        book = self._parse("xl/workbook.xml")
+        book = self._parse(self._main)
         self._is_uncalculated = any(item.get("fullCalcOnLoad") in ("1", "true") for item in book.iter("{*}calcPr"))
         return {item.get("name"): "".join(item.xpath("@*[local-name()='id']")) for item in book.iter("{*}sheet")}
 
     def _binary_sheet_ids(self) -> dict[str, str]:
         """Return the relationship id of each sheet in an xlsb, by the sheet's name."""
         ids = {}
-        for kind, data in _binary_records(self._open("xl/workbook.bin")):
+        for kind, data in _binary_records(self._open(self._main)):
             if kind == _SHEET:
                 sheet_id, end = _read_string(data, 8)
                 ids[_read_string(data, end)[0]] = sheet_id

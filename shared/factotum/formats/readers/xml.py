@@ -22,6 +22,7 @@ MAX_DEPTH = 60
 _IN_MEMORY = 1024 * 1024
 _ELEMENT_BYTES = 50
 _NAMES_IN_MEMORY = 25_000  # more than a table can have columns, so the children are records that are named by their ids
+_MAX_SHAPES = 1000  # of parents, and of each one's children. A document has more only if ids serve as names
 _MAX_MIXED_TEXT = 1024 * 1024
 _ATOM = "{http://www.w3.org/2005/Atom}"
 _LISTS_OF_FEEDS = {f"{_ATOM}feed": "entry", "channel": "item"}  # the lists of Atom and RSS, which may be empty
@@ -64,7 +65,8 @@ def read(context: ReadContext, file: IO[bytes]) -> Iterator[FileChunk]:
             raise _malformed(f"{problem.message}, line {problem.line}")
     except etree.XMLSyntaxError as error:
         raise _malformed(error.msg) from None
-    yield FileChunk(Document(_json_chunks(builder.root.value()), is_xml=True), {"format": "xml"})
+    document = Document(_json_chunks(builder.root.value()), is_xml=True, uneven_lists=builder.uneven_lists())
+    yield FileChunk(document, {"format": "xml"})
 
 
 def _malformed(cause: str) -> Unreadable:
@@ -88,6 +90,14 @@ class _JsonBuilder:
         self._texts: list[str] = []  # since the latest tag
         self.data = self._texts.append
         self._bytes_since_a_tag = 0
+        self._shapes: dict[
+            str, tuple[set[str], set[str]]
+        ] = {}  # by parent, the tags that were alone, and that repeated
+
+    def uneven_lists(self) -> dict[str, set[str]]:
+        """Return for each parent the children that were alone in one place, and a list in another."""
+        both = {tag: alone & repeated for tag, (alone, repeated) in self._shapes.items()}
+        return {_local_name(tag): set(map(_local_name, children)) for tag, children in both.items() if children}
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         """Open an element."""
@@ -111,6 +121,10 @@ class _JsonBuilder:
         element = self._open.pop()
         if text:
             element.add_text(text)
+        if (shapes := self._shapes.get(tag)) is None and len(self._shapes) < _MAX_SHAPES:
+            shapes = self._shapes[tag] = set(), set()
+        if shapes and len(shapes[0]) < _MAX_SHAPES:
+            element.note_shapes(*shapes)
         self._open[-1].add(tag, element.value(), element.size, element.all_text)
 
     def close(self) -> None:
@@ -227,7 +241,7 @@ class _Element:
         """Add text. A large element stops collecting the indentation between its children."""
         if not text.isspace():
             self._has_own_text = True
-        elif self.size >= _MAX_MIXED_TEXT and self._children:
+        elif self.size >= _MAX_MIXED_TEXT and self._children and not self._has_own_text:
             return
         self._texts.append(text)
         self.size += len(text)
@@ -249,8 +263,17 @@ class _Element:
             else:
                 children[tag] = value
         self.size += size
-        if self.size < _MAX_MIXED_TEXT:
+        # Prose keeps its children's words for as long as a record could hold them.
+        if self.size < _MAX_MIXED_TEXT or (self._has_own_text and self.size < 4 * MAX_RECORD_BYTES):
             self._texts.append(text)
+
+    def note_shapes(self, alone: set[str], repeated: set[str]) -> None:
+        """Add the tag of each child to one of two sets."""
+        if not self._has_siblings:
+            alone.update(self._children)
+            return
+        for tag, child in self._children.items():
+            (repeated if type(child) is _Siblings and child.is_list else alone).add(tag)
 
     def _start_siblings(self, tag: str, values: list[Any], *, is_list: bool) -> _Siblings:
         siblings = self._children[tag] = _Siblings(values, is_list=is_list)

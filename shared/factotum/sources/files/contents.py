@@ -3,7 +3,8 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any, Protocol
 
 import msgspec
@@ -21,10 +22,10 @@ from factotum.contracts.reader import (
 from factotum.contracts.source import SourceBatch
 from factotum.core import settings
 from factotum.core.codes import Code
-from factotum.core.errors import Failure, Transient
+from factotum.core.errors import Failure, Transient, bad_request
 from factotum.core.records import JsonRecords, as_list
 from factotum.core.text.exact import Json
-from factotum.core.text.paths import JsonLocation
+from factotum.core.text.paths import JsonLocation, parse_path
 from factotum.formats.readers.unpacking import MAX_MEMBERS, Unpacker
 from factotum.sources.files.saved_rows import FileRows
 from factotum.sources.rest import document as json_document
@@ -40,6 +41,7 @@ from factotum.table.spool import Spool
 _FIRST_RECORDS = 100
 _MAX_LAYOUTS = 20
 _MAX_SAVED_COLUMNS = 200
+_SELECTS_ROWS = re.compile(r"\[\s*\?|^\$\[[-\s:,]*\d[-\d\s:,]*\]$")  # a filter, an index or a slice
 _RECORD_ERRORS = (Code.UNCLEAR_RECORDS, Code.RECORDS_MISSING, Code.TOO_DEEP, Code.RECORD_TOO_LARGE)
 
 
@@ -94,7 +96,21 @@ def records_in(
                 path = records_path(WHOLE_ARRAY)  # pasted from the reply, "$" would take a later wrapper as one row
         if path is None:
             return
-        yield from ((path.text, batch) for batch in _batches(context, detector, body, path))
+        for batch in _batches(context, detector, body, path):
+            if document.uneven_lists:
+                batch = as_list(batch)
+                _even_out(batch, "".join(parse_path(path.text).names[-1:]), document.uneven_lists)
+            yield path.text, batch
+
+
+def _even_out(value: Any, name: str, lists: Mapping[str, set[str]]) -> None:
+    """Put each lone element in a list, in place, if that element repeats elsewhere in its document."""
+    for element in value if isinstance(value, list) else [value]:
+        if isinstance(element, dict):
+            for child, inner in element.items():
+                _even_out(inner, child, lists)
+                if child in lists.get(name, ()) and not isinstance(inner, list):
+                    element[child] = [inner]
 
 
 def records_in_lines(
@@ -189,6 +205,11 @@ class FileRowsReader:
                 yield chunk.found | {"collectionReference": path}, records
         elif self._path and not isinstance(content, ColumnBlock):
             yield chunk.found, records_in_lines(self._context, self._detector, content, self._path)
+        elif self._path and _SELECTS_ROWS.search(self._path.text):
+            raise bad_request(
+                f"collectionReference cannot choose among the rows of a {chunk.found['format']} file. "
+                'Leave it out, and give a condition such as "where": {"status": "open"}.'
+            )
         else:
             yield chunk.found, content
 

@@ -25,6 +25,8 @@ _ISO_8601 = re.compile(
 _GROUP_MARKS = " \u00a0\u202f\u2009'\u2019"  # spaces and apostrophes
 # A sign in front, a minus behind, or an accountant's brackets.
 _SIGNED = re.compile(r"\((?P<bracketed>.+)\)|(?P<trailed>.+)-|(?P<sign>[-+\u2212]?)(?P<bare>.+)", re.DOTALL)
+# A currency's sign, with any letters of its country, as in R$. It stands before the digits or after them.
+_CURRENCY = re.compile(r"\s*([A-Z]{0,2}[$£¥\u20a0-\u20c0฿￥])\s*")
 _TIME_OF_DAY = re.compile(r"\d\d:\d\d:\d\d")
 _FLAGS = {"true": True, "false": False}
 _OTHER_FLAGS = {"1": True, "yes": True, "y": True, "0": False, "no": False, "n": False}
@@ -127,9 +129,19 @@ def _number_pattern(point: str, comma: str) -> re.Pattern[str]:
 _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
+def split_currency(text: str) -> tuple[str, str | None]:
+    """Return a number's text without its currency's sign, or the `="…"` that keeps Excel from changing it, and that sign."""
+    text = text.strip()
+    text = text[2:-1] if text.startswith('="') and text.endswith('"') else text
+    before, *found = _CURRENCY.split(text, maxsplit=1)
+    if not found or (any(map(str.isdigit, before)) and any(map(str.isdigit, found[1]))):
+        return text, None
+    return before + found[1], found[0]
+
+
 def number_readings(value: Any) -> dict[str, str]:
     """Return the plain number that a text stands for, under each decimal separator that the text could have."""
-    if not isinstance(value, str) or not (signed := _SIGNED.fullmatch(value.strip())):
+    if not isinstance(value, str) or not (signed := _SIGNED.fullmatch(split_currency(value)[0])):
         return {}
     sign = "" if signed["sign"] in ("", "+") else "-"
     digits = signed["bracketed"] or signed["trailed"] or signed["bare"]
