@@ -56,6 +56,10 @@ class Error:
     is_of_a_formula: bool = False
 
 
+class Clock(float):
+    """A number of days in the format h:mm."""
+
+
 def zipped(members, **options):
     with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, **options) as archive:
         for name, data in members.items():
@@ -78,7 +82,9 @@ def xlsx(rows):
     for name, sheet_rows in _as_sheets(rows).items():
         sheet = book.create_sheet(name)
         for row, column, cell in _cells(sheet_rows):
-            sheet.cell(row + 1, column + 1, "#N/A" if isinstance(cell, Error) else cell)
+            written = sheet.cell(row + 1, column + 1, "#N/A" if isinstance(cell, Error) else cell)
+            if isinstance(cell, Clock):
+                written.number_format = "hh:mm"
     book.save(file := io.BytesIO())
     return file.getvalue()
 
@@ -108,7 +114,7 @@ def _wide(text):
 
 
 def _binary_cell(column, cell):
-    place = struct.pack("<II", column, 1 if isinstance(cell, date) else 0)
+    place = struct.pack("<II", column, 1 if isinstance(cell, date) else 2 if isinstance(cell, Clock) else 0)
     if isinstance(cell, Error):
         return _record(11, place + b"\x2a" + bytes(10)) if cell.is_of_a_formula else _record(3, place + b"\x2a")
     if isinstance(cell, date):
@@ -132,9 +138,9 @@ def xlsb(rows):
         bundles += _record(156, struct.pack("<II", 0, number) + _wide(f"rId{number}") + _wide(name))
         kind = "http://schemas.openxmlformats.org/officeDocument/2006/relationships/worksheet"
         links += f'<Relationship Id="rId{number}" Type="{kind}" Target="worksheets/sheet{number}.bin"/>'
-    formats = b"".join(_record(47, struct.pack("<HH", 0, code) + bytes(12)) for code in (0, 22))
+    formats = b"".join(_record(47, struct.pack("<HH", 0, code) + bytes(12)) for code in (0, 22, 20))
     no_own_formats = _record(615, bytes(4)) + _record(616)
-    parts["xl/styles.bin"] = _record(278) + no_own_formats + _record(617, struct.pack("<I", 2)) + formats + _record(618)
+    parts["xl/styles.bin"] = _record(278) + no_own_formats + _record(617, struct.pack("<I", 3)) + formats + _record(618)
     parts["xl/workbook.bin"] = _record(131) + _record(143) + bundles + _record(144) + _record(132)
     namespace = "http://schemas.openxmlformats.org/package/2006/relationships"
     parts["xl/_rels/workbook.bin.rels"] = f'<Relationships xmlns="{namespace}">{links}</Relationships>'

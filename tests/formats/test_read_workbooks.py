@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 import xlsxwriter
 
-from tests.file_support import Error, each_workbook, xls, xlsb, xlsx, zipped
+from tests.file_support import Clock, Error, each_workbook, xls, xlsb, xlsx, zipped
 from tests.formats.calls import convert, found_in, read, read_fails
 from tests.table_support import types_in
 
@@ -213,3 +213,19 @@ def test_markup_under_a_workbook_s_name_is_named(data, kind):
     message = read_fails({"a.xls": data})
     assert f"It is an {kind}" in message and "save it as xlsx or CSV" in message
     assert read_fails({"a.xls": data}, format="csv").startswith("UnreadableFile")
+
+
+@pytest.mark.parametrize("book", [xlsx, xlsb])
+def test_a_time_that_is_negative_or_over_a_day_is_a_duration(book):
+    cells = [Clock(-1.5 / 24), Clock(1.25), Clock(1), Clock(0.5), Clock(46053.5), datetime(1900, 1, 2, 6), -2]
+    (row,) = read({"a.xlsx": book([list("abcdefg"), cells])}, firstRowAsHeader=True)
+    assert list(row.values())[:5] == ["-01:30:00", "30:00:00", "24:00:00", "12:00:00", "2026-01-31T12:00:00"]
+    assert row["f"].startswith("1900-01-") and row["g"] == -2
+
+
+def test_a_duration_that_strict_xlsx_saves_as_a_date_is_red():
+    parts = zipfile.ZipFile(io.BytesIO(xlsx([["id", "v"], [1, Clock(1.25)]])))
+    strict = {
+        name: parts.read(name).replace(b't="n"><v>1.25', b't="d"><v>1900-01-01T06:00:00') for name in parts.namelist()
+    }
+    assert "B2, in row 2, has a date's or a time's format" in read_fails({"a.xlsx": zipped(strict)})

@@ -29,7 +29,9 @@ from factotum.table.values.types import DataType, Kind
 RowSource = Callable[[], Iterator[Row]]  # each call starts again. The rows are of one length, from column A
 _BLOCK_CELLS = 50_000
 _BLOCK_CHARACTERS = 4 * 1024 * 1024
-BAD_DATE = BadCell("has a date's or a time's format, but is before 1900 or negative. Correct it, or type it as text")
+BAD_DATE = BadCell(
+    "has a date's or a time's format, but is before 1900, or is a duration that is saved as a date. Correct it, or type it as text"
+)
 
 
 def read_sheet(context: ReadContext, rows: RowSource, marks: SheetMarks) -> Iterator[FileChunk]:

@@ -10,7 +10,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from datetime import time
+from datetime import date, datetime, time, timedelta
 from typing import IO, Any
 
 from lxml import etree
@@ -34,6 +34,7 @@ _DAMAGE_ERRORS = (*_LIBRARY_ERRORS, LookupError, ValueError, EOFError)
 _MARKUP = re.compile(
     rb"(?is)\W*?(<.*(?P<spreadsheet>Excel\.Sheet\"\?>|<(\w+:)?Workbook\s)|<(.*<)?(!doctype html|html|table|meta|div|style)\b|MIME-Version)"
 )
+_TIMES = frozenset({date, datetime, time})
 _UNPACKED_TO_PACKED = 8  # the limit on a workbook's parts, as a multiple of that on its size
 _SMALL_BYTES = 8 * 1024 * 1024
 _MEMORY_USE = memory.Use("The workbook", "Save it as CSV, split it")
@@ -227,15 +228,18 @@ class _Workbook:
             loaded: Any = self._book.get_sheet_by_name(name, load_merged_cells=False)
         margin: list[Any] = [None] * (loaded.start or (0, 0))[1]
 
-        negative_cells = functools.cache(lambda: self._package.negative_cells(name) if self._package else set())
+        @functools.cache
+        def odd_times() -> dict[tuple[int, int], timedelta | None]:
+            with _reporting_damage():
+                return self._package.odd_times(name) if self._package else {}
 
         def rows() -> Iterator[Row]:
             found = loaded.iter_rows(preserve_errors=True, empty_as_none=True)
             for number in range(1, scan.last_row + 1):
                 cells = margin + next(found, [])
                 cells += [None] * (scan.last_column - len(cells))
-                if time in set(map(type, cells)):
-                    cells = _mark_negative_times(cells, number, negative_cells())
+                if not _TIMES.isdisjoint(map(type, cells)) and any(map(_may_be_odd_time, cells)):
+                    cells = _correct_times(cells, number, odd_times())
                 yield Row(number, self._mark_bad_cells(cells, number, scan))
 
         try:
@@ -260,10 +264,17 @@ class _Workbook:
         return None if is_null else BadCell(f"is the error {text}. Correct it, or set nullValue")
 
 
-def _mark_negative_times(cells: list[Any], row: int, negative: set[tuple[int, int]]) -> list[Any]:
-    """Replace with `BadCell` each time of day that calamine has made from a negative number."""
-    numbered = enumerate(cells, 1)
-    return [sheet.BAD_DATE if type(cell) is time and (row, column) in negative else cell for column, cell in numbered]
+def _may_be_odd_time(cell: Any) -> bool:
+    """Say whether a cell is a time of day, or a date in the first year of either of Excel's calendars."""
+    return type(cell) in _TIMES and (type(cell) is time or cell.year in (1900, 1904))
+
+
+def _correct_times(cells: list[Any], row: int, odd: dict[tuple[int, int], timedelta | None]) -> list[Any]:
+    """Replace each time or date that calamine got wrong with its duration, or else with `BadCell`."""
+    return [
+        (odd[row, column] or sheet.BAD_DATE) if (row, column) in odd and type(cell) in _TIMES else cell
+        for column, cell in enumerate(cells, 1)
+    ]
 
 
 def _open_within_limit(file: IO[bytes]) -> zipfile.ZipFile:

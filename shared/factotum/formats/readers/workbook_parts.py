@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import io
+import math
 import posixpath
 import re
 import struct
@@ -10,6 +11,7 @@ import zipfile
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import IO, Any, cast
 
 from lxml import etree
@@ -22,6 +24,10 @@ NO_SAVED_VALUE = "is a formula with no saved value. Open the workbook in Excel a
 # Record types in [MS-XLSB].
 _ROW, _CELLS_WITH_VALUES, _FORMULA_ERROR, _SHEET, _MERGED_CELLS = 0, range(2, 12), 11, 156, 176
 _SHARED_TEXT_CELL, _SHARED_TEXT = 7, 19
+_SHORT_NUMBER, _DOUBLES, _NUMBER_FORMAT, _STYLE, _START_OF_CELL_STYLES = 2, (5, 9), 44, 47, 617
+_BUILT_IN_CLOCKS = (18, 19, 20, 21, 45, 46, 47)
+_LITERAL_IN_FORMAT = re.compile(r'"[^"]*"|\\.|\[(?![hms]+\])[^\]]*\]')  # also a colour or a locale
+_DAYS_IN_1900 = 366  # a greater number is a date, whatever its format shows
 _END_OF_SHARED_TEXT = re.compile(rb"<(?:/(?:\w+:)?si\s*|(?:\w+:)?si\s*/)>")
 _ERRORS = {0: "#NULL!", 7: "#DIV/0!", 15: "#VALUE!", 23: "#REF!", 29: "#NAME?", 36: "#NUM!", 42: "#N/A"}
 _REFERENCE = re.compile(r"([A-Z]{1,3})(\d+)\b")
@@ -190,19 +196,50 @@ class WorkbookPackage:
             scan.merged = [CellRange.parse(area.get("ref")) for area in merged if ":" in area.get("ref", "")]
         return scan
 
-    def negative_cells(self, sheet: str) -> set[tuple[int, int]]:
-        """Return the row and column of each formatted cell that holds a negative number.
+    def odd_times(self, sheet: str) -> dict[tuple[int, int], timedelta | None]:
+        """Return by row and column the cells that calamine gets wrong, if their format is a date's or a time's.
 
-        If such a cell is formatted as a date or a time, calamine wrongly gives a time of day.
+        It gives a time of day for a negative number, and a date in 1900 for 1.25 as `h:mm`. Such a cell has its
+        duration here if its format shows only a time, and else None.
         """
-        if self.format == "xlsb":
-            return set()
-        found, paths = set(), None
+        clocks, found = self._clock_styles(), dict[tuple[int, int], timedelta | None]()
         with self._open(self._parts[sheet]) as content:
-            for number, row in self._rows(content):
-                paths = paths or _CellPaths(etree.QName(row).namespace)
-                found |= {(number, _column_of(cell)) for cell in paths.negative(row)}
+            numbers = _binary_numbers(content) if self.format == "xlsb" else self._xml_numbers(content, clocks)
+            for place, style, days in numbers:
+                if style in clocks and 0 < abs(days) < _DAYS_IN_1900 and not 0 < days < 1:
+                    found[place] = timedelta(milliseconds=round(days * 86_400_000))
+                elif not days >= 0:
+                    found[place] = None
         return found
+
+    def _xml_numbers(self, content: IO[bytes], clocks: set[int]) -> Iterator[tuple[tuple[int, int], int, float]]:
+        """Yield the place, the style and the value of each cell that may be an odd time."""
+        paths, styles = None, f" {' '.join(map(str, clocks))} "
+        for number, row in self._rows(content):
+            paths = paths or _CellPaths(etree.QName(row).namespace)
+            for cell in paths.odd_times(row, clocks=styles):
+                # Strict xlsx writes a duration as a date, and does not say from which day it counts.
+                days = math.nan if cell.get("t") == "d" else float(cell.findtext("{*}v"))
+                yield (number, _column_of(cell)), int(cell.get("s")), days
+
+    def _clock_styles(self) -> set[int]:
+        """Return the indexes of the cell styles that show a time and no date."""
+        codes, formats = dict[int, str](), list[int]()
+        if (part := self._main.replace("workbook.", "styles.")) not in self._names:
+            return set()
+        if self.format == "xlsb":
+            for kind, data in _binary_records(self._open(part)):
+                if kind == _NUMBER_FORMAT:
+                    codes[int.from_bytes(data[:2], "little")] = _read_string(data, 2)[0]
+                elif kind == _START_OF_CELL_STYLES:
+                    formats.clear()
+                elif kind == _STYLE:
+                    formats.append(int.from_bytes(data[2:4], "little"))
+        else:
+            styles = self._parse(part)
+            codes = {int(one.get("numFmtId")): one.get("formatCode", "") for one in styles.iterfind("{*}numFmts/*")}
+            formats = [int(one.get("numFmtId", 0)) for one in styles.iterfind("{*}cellXfs/*")]
+        return {style for style, number in enumerate(formats) if _is_a_clock(number, codes.get(number))}
 
     def _rows(self, content: IO[bytes]) -> Iterator[tuple[int, Any]]:
         """Yield each row's number and element, and free the element afterwards."""
@@ -249,7 +286,10 @@ class _CellPaths:
         self.shared_texts = compiled("x:c[@t = 's']/x:v/text()")
         self.formulas = compiled("x:c[x:f]")
         self.unsaved = compiled("x:c[x:f and not(x:is) and not(x:v != '' or (x:v and @t = 'str'))]")
-        self.negative = compiled("x:c[@s and starts-with(x:v, '-')]")
+        is_a_clock = "contains($clocks, concat(' ', @s, ' '))"
+        is_odd = f"(not(@t) or @t = 'n') and (x:v < 0 or (x:v >= 1 and {is_a_clock}))"
+        is_strict = f"@t = 'd' and starts-with(x:v, '1900-') and {is_a_clock}"
+        self.odd_times = compiled(f"x:c[@s and (({is_odd}) or ({is_strict}))]")
         self.zeros = compiled("x:c[x:f and x:v = '0']")
         self.additions = compiled("x:c/x:f[contains(., 'SU') or contains(., '+')]")
         self._typed = compiled("x:c[x:v and not(x:f) and (not(@t) or @t = 'n')]")
@@ -270,6 +310,14 @@ def _is_a_sum(formula: Any, row: int) -> bool:
     return is_own_column and is_other_rows and bool(_ADDITION.fullmatch(_REFERENCE.sub("@", text)))
 
 
+def _is_a_clock(number: int, code: str | None) -> bool:
+    """Say whether a number format shows a time and no date. A built-in format has only a number."""
+    if code is None:
+        return number in _BUILT_IN_CLOCKS
+    letters = set(_LITERAL_IN_FORMAT.sub("", code).lower())
+    return bool(letters & set("hs")) and not letters & set("dy")
+
+
 def _column_of(cell: Any) -> int:
     """Return a cell's column. A cell with no reference is in the column after the cell before it."""
     steps = 0
@@ -283,6 +331,22 @@ def _binary_records(content: IO[bytes]) -> Iterator[tuple[int, bytes]]:
     buffered = io.BufferedReader(cast("io.RawIOBase", content))
     while (kind := _read_varint(buffered)) is not None:
         yield kind, buffered.read(_read_varint(buffered) or 0)
+
+
+def _binary_numbers(content: IO[bytes]) -> Iterator[tuple[tuple[int, int], int, float]]:
+    """Yield the place, the style and the value of each number on a sheet of an xlsb."""
+    row = 0
+    for kind, data in _binary_records(content):
+        if kind == _ROW:
+            row = struct.unpack_from("<I", data)[0] + 1
+        elif kind in (_SHORT_NUMBER, *_DOUBLES):
+            column, style, short = struct.unpack_from("<IIi", data)
+            if kind in _DOUBLES:
+                value = struct.unpack_from("<d", data, 8)[0]
+            else:  # 30 bits of an integer or of a double, and two flags
+                value = short >> 2 if short & 2 else struct.unpack("<d", struct.pack("<ii", 0, short & ~3))[0]
+                value /= 100 if short & 1 else 1
+            yield (row, column + 1), style & 0xFFFFFF, value
 
 
 def _read_varint(content: IO[bytes]) -> int | None:
