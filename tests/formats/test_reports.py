@@ -3,12 +3,14 @@
 import io
 import json
 import re
+import struct
+import zipfile
 
 import pytest
 import xlsxwriter
 import xlwt
 
-from tests.file_support import each_workbook, xlsx
+from tests.file_support import each_workbook, xlsb, xlsx, zipped
 from tests.formats.calls import found_in, read, read_fails
 
 
@@ -94,7 +96,7 @@ def test_other_formulas_are_data(formula):
 
 
 def test_a_sum_beside_typed_numbers_is_left_out_only_by_its_label():
-    book = report([["n", "v", "w"], ["a", 1, 1], ["b", 2, 2], ["Both", 7, ("=SUM(C2:C3)", 3)]])
+    book = report([["n", "v", "w", "x"], ["Ann", 1, 1], ["Bob", 2, 2], ["Ann", 7, ("=SUM(C2:C3)", 3), "Both"]])
     assert follow(book, dropTotals=True)[0]["dropTotals"] == ["Both"]
     assert len(read(book, dropTotals="both")) == 2
     assert len(read(book, range="A1:B")) == len(read(book, dropTotals=True, skipFooterCount=0)) == 3
@@ -258,3 +260,35 @@ def test_one_column_whose_first_value_has_a_delimiter_is_red(heading):
     files = {"a.csv": f"{heading}\na;b;c\nd\ne\n"}
     assert 'only one column, set "columnDelimiter"' in read_fails(files)
     assert [row[heading] for row in read(files, columnDelimiter=",")] == ["a;b;c", "d", "e"]
+
+
+@pytest.mark.parametrize("titles", [[], [["Costs"]], [["Costs"], ["Period", "January"], []]], ids=range(3))
+def test_merged_groups_show_a_header_of_two_rows(titles):
+    top, rows = len(titles) + 1, [[None, "In", None, "Out"], ["n", "a", "b", "c", "d"], ["x", 1, 2, 3, 4]]
+    book = report(titles + rows, merged=[f"B{top}:C{top}", f"D{top}:E{top}"])
+    assert read(book) == [{"n": "x", "In a": 1, "In b": 2, "Out c": 3, "Out d": 4}]
+
+
+def test_a_merged_title_is_no_part_of_the_header():
+    assert read(report([["Costs"], ["n", "a"], ["x", 1]], merged=["A1:B1"])) == [{"n": "x", "a": 1}]
+
+
+def test_a_header_of_two_rows_above_text_is_advised():
+    files = {"a.csv": "Who,,Where\nname,team,city\nAnn,IT,Oslo\n"}
+    assert follow(files) == ({"skipLineCount": 0, "headerRows": 2}, [["Ann", "IT", "Oslo"]])
+
+
+def test_merged_cells_in_an_xlsb_need_fill_down():
+    book = zipfile.ZipFile(io.BytesIO(xlsb([["team", "v"], ["IT", 1], [None, 2]])))
+    parts, end_of_cells = {name: book.read(name) for name in book.namelist()}, b"\x92\x01\x00"
+    merge = b"\xb0\x01\x10" + struct.pack("<4I", 1, 2, 0, 0)
+    parts["xl/worksheets/sheet1.bin"] = parts["xl/worksheets/sheet1.bin"].replace(end_of_cells, end_of_cells + merge)
+    assert follow({"a.xlsb": zipped(parts)}) == ({"fillDown": ["team"]}, [["IT", 1], ["IT", 2]])
+
+
+@pytest.mark.slow
+def test_the_settings_arrive_as_adf_sends_them(files):
+    book = {"a.xlsx": xlsx({"2025": [["n", "v"], ["1", 1], ["Total", 1]], "2026": [["n", "v"], ["1", 2]]})}
+    assert files.rows(book, sheetName=2026, dropTotals="1", fillDown="") == [{"n": "1", "v": 2}]
+    assert len(files.rows(book, sheetName="{2025,2026}", dropTotals='["Total"]', fillDown="[]")) == 2
+    assert files.rows(book, sheetName="", sheetIndex="1", dropTotals="True") == [{"n": "1", "v": 2}]

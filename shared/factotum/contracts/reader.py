@@ -32,7 +32,9 @@ def _list_unless_one(value: Any) -> Any:
 
 
 def _list_unless_flag(value: Any) -> Any:
-    return value if str(value).lower() in ("true", "false", "none") else as_glob_list(value)
+    """Make a list of labels, but not of a flag's spelling, since the label 1 would take rows of data."""
+    is_a_flag = isinstance(value, int | None) or str(value).strip().lower() in ("true", "false", "yes", "no", "1", "0")
+    return value if is_a_flag else as_glob_list(value)
 
 
 _Glob = Annotated[str, Field(max_length=100), AfterValidator(_validate_glob)]

@@ -34,8 +34,13 @@ class HeaderFinder:
         if not (self.options.header_rows or self.merged):
             return self._find_one_row(), 1
         titles = next((index for index in range(len(self.rows)) if not self._is_plain_title(index)), 0)
-        height = self.options.header_rows or (2 if self._has_merged_groups(titles) else 1)
-        if height == 1:
+        if not (height := self.options.header_rows):
+            # One row with several cells may be among the titles, if an empty row sets the header apart.
+            after = next((index for index in range(titles + 1, len(self.rows)) if not self._is_plain_title(index)), 0)
+            for index in (titles, after) if self._follows_a_gap(after) else (titles,):
+                if self._has_merged_groups(index):
+                    return self.rows[index], 2
+        if not height or height == 1:
             return self._find_one_row(), 1
         last = min(titles + height, len(self.rows)) - 1
         if titles > _MAX_TITLES * 2 or (
@@ -53,7 +58,7 @@ class HeaderFinder:
         )
 
     def _has_merged_groups(self, index: int) -> bool:
-        """Say whether a row has a heading that is merged above several headings, which need it to be complete."""
+        """Say whether a row has a heading that is merged above several headings, and is not a title."""
         if not self.merged or index + 1 >= len(self.rows) or self._follows_a_gap(index + 1):
             return False
         upper, lower = self.rows[index : index + 2]
@@ -61,7 +66,8 @@ class HeaderFinder:
         if not any(len(group) > 1 and all(is_filled(lower.cell(at - 1)) for at in group) for group in groups):
             return False
         is_complete = len({lower.cells[at] for at in lower.filled}) == len({*upper.filled, *lower.filled})
-        return not is_complete and self._is_clearly_header(index + 1)
+        is_no_title = len(upper.filled) > 1 and upper.filled[0] > lower.filled[0]
+        return (is_no_title or not is_complete) and self._is_clearly_header(index + 1)
 
     def _find_one_row(self) -> Row:
         """Return a header of one row. Raises `Unreadable` if it looks like data."""
@@ -182,7 +188,9 @@ class HeaderFinder:
         """Say whether a row and the next could be a header of two rows."""
         if index + 1 >= len(self.rows) or self._follows_a_gap(index + 1) or self._is_plain_title(index):
             return False
-        return self._is_clearly_header(index + 1)
+        upper, lower = self.rows[index : index + 2]
+        fills_blanks = not has_values(lower) and not set(lower.filled) <= set(upper.filled)
+        return fills_blanks or self._is_clearly_header(index + 1)
 
 
 def _first_text(row: Row) -> str:

@@ -17,7 +17,8 @@ class FillDown:
 
     def __init__(self, context: ReadContext, names: Mapping[int, str], merged: Sequence[CellRange]) -> None:
         """`names` has the name of the column at each index."""
-        given, indexes = context.options.fill_down, {comparable(name): index for index, name in names.items()}
+        given = context.options.fill_down
+        indexes = {comparable(name): index for index, name in names.items()} if given else {}
         if missing := [name for name in given or () if comparable(name) not in indexes]:
             columns = join_names(list(names.values()))
             raise unclear_file(

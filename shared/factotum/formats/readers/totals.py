@@ -94,7 +94,7 @@ class Totals:
     def __init__(self, options: ReadOptions, sample: Sequence[Row], sum_rows: Mapping[int, SumRow]) -> None:
         given = options.drop_totals
         self._drops, self._labels = bool(given), given if isinstance(given, tuple) else ()
-        self._pattern = compile_globs(self._labels)
+        self._pattern = compile_globs(self._labels) if self._labels else None
         self._checks = given is not False and options.skip_footer_count != 0
         self._sample, self._sum_rows = sample, sum_rows if self._checks or given else {}
         self._sums = _Sums()
@@ -116,7 +116,7 @@ class Totals:
         if (marked := self._sum_rows.get(row.number)) and not marked.typed:
             return True
         texts = (cell for cell in row.cells if type(cell) is str)
-        return bool(self._labels) and any(map(self._pattern.fullmatch, map(comparable, texts)))
+        return self._pattern is not None and any(map(self._pattern.fullmatch, map(comparable, texts)))
 
     def is_total(self, row: Row, *, is_near_end: bool, is_last: bool) -> bool:
         """Say whether a row is a total. Rows must come in order. `is_last` means that no later row has values."""
@@ -126,12 +126,18 @@ class Totals:
             if not self._drops:
                 self._refuse(True, row)
         elif self._checks and (row.number in self._sum_rows or self._looks_like_one(row, is_near_end, is_last)):
-            self._refuse(total_label(row) or next(filter(is_label, row.cells), False), row)
+            self._refuse(total_label(row) or self._own_label(row) or False, row)
         else:
             self._sums.add(row)
             return False
         self._sums.end_group()
         return True
+
+    def _own_label(self, row: Row) -> str | None:
+        """Return a text of a row that the first rows of data lack, so that advising it as a label takes no data."""
+        data = [other for other in self._sample if other.number not in self._sum_rows]
+        labels = filter(is_label, row.cells)
+        return next((label for label in labels if not any(label in other.cells for other in data)), None)
 
     def _refuse(self, label: str | bool, row: Row) -> None:
         if len(self._refused) < _MAX_LABELS:
@@ -149,7 +155,11 @@ class Totals:
 
     def _lacks_a_label(self, row: Row) -> bool:
         """Say whether a row has only numbers, and starts with blanks in a column that the first rows all fill."""
-        if not row.filled or len({index for (index, _), _ in _amounts(row)}) < len(row.filled):
+        if (
+            is_filled(row.cell(0))
+            or not row.filled
+            or len({index for (index, _), _ in _amounts(row)}) < len(row.filled)
+        ):
             return False
         above = [other for other in self._sample if other.number < row.number and not total_label(other)]
         blanks = range(row.filled[0] if len(above) > 1 else 0)
