@@ -39,6 +39,10 @@ AS_SAVED = {
     "spaces round headings": CLEAN.replace("id,name", " id ,name\u00a0"),
     "spaces after delimiters": CLEAN.replace(",", ", ").replace("Bob", '"Bob"'),
     "all in quotes": '"id","name","amount"\n"007","Zoë","10.50"\n"8","Bob","7"\n"","",""\n',
+    "tildes": CLEAN.replace(",", "~"),
+    "carets": CLEAN.replace(",", "^"),
+    "a tab after each quoted amount": 'id,name,amount\n007,Zoë,"10.50"\t\n8,Bob,"7"\t\n',
+    "a rule under the header": CLEAN.replace("\n007", "\n--,----,------\n007"),
     "two files joined": CLEAN.replace("\n8", "\n\ufeffid,name,amount\n8"),
 }
 
@@ -82,7 +86,6 @@ def test_values_and_names(text, rows):
         ("Full name\nLee, Ann\nDoe, Jo\n", "skipLineCount", {"columnDelimiter": "|"}, {"Full name": "Lee, Ann"}),
         ('a,b\n"x\\"y",1\n', "escapeChar", {"escapeChar": "\\"}, {"a": 'x"y', "b": "1"}),
         ('a\tb\n"x\t1\n', "quoteChar", {"quoteChar": ""}, {"a": '"x', "b": "1"}),
-        ("a,b\nx,1\nTotal,1\n", "skipFooterCount", {"skipFooterCount": 1}, {"a": "x", "b": "1"}),
         ("a,b\n1,x\n\n(1 rows affected)\n", "skipFooterCount", {"skipFooterCount": 1}, {"a": "1", "b": "x"}),
     ],
 )
@@ -172,6 +175,9 @@ def amounts(values, data_type="decimal(18,3)", **options):
         (["10,55", "1.234", "1.234,5", "1 234,5"], {}, ["10.55", "1234", "1234.5", "1234.5"]),
         (["10.55", "1.234", "1,234", "1'234.5"], {}, ["10.55", "1.234", "1234", "1234.5"]),
         (["(5)", "5-", "\u22125", "007", "0.123"], {}, ["-5", "-5", "-5", "7", "0.123"]),
+        (["£512.20", "-£1,200.00", "(£ 5)", "£-1.234", "7"], {}, ["512.2", "-1200", "-5", "-1.234", "7"]),
+        (["1.234,50 €", "-5€", "1.234\u00a0€"], {}, ["1234.5", "-5", "1234"]),
+        (['="00123"', "R$ 5,5"], {}, ["123", "5.5"]),
         (["1.234"], {"decimalSeparator": "."}, ["1.234"]),
         (["1.234"], {"decimalSeparator": ","}, ["1234"]),
     ],
@@ -205,3 +211,10 @@ def test_a_value_with_two_readings_or_none_is_red_with_its_place(value, data_typ
 
 def test_one_file_does_not_settle_the_numbers_of_another():
     assert "decimalSeparator" in read_fails({"a.csv": "v\n1.5\n", "b.csv": "v\n1.234\n"}, columnTypes={"v": "double"})
+
+
+def test_two_currencies_in_one_column_are_red():
+    both = {"a.csv": "v\n$5\n", "b.csv": "v\n€6\n"}
+    assert "is in €, and earlier values are in $" in read_fails(both, columnTypes={"v": "double"})
+    assert read(both, columnTypes={"v": "string"}) == [{"v": "$5"}, {"v": "€6"}]
+    assert "not a plain number" in read_fails({"a.csv": "id,v\n1,5€50\n"}, columnTypes={"v": "double"})

@@ -2,35 +2,39 @@
 
 import contextlib
 import dataclasses
-import fnmatch
 import functools
 import io
 import math
+import re
 import struct
-import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from datetime import time
+from datetime import date, datetime, time, timedelta
 from typing import IO, Any
 
 from lxml import etree
 from python_calamine import CalamineError, CalamineWorkbook, CellError, PasswordError, SheetTypeEnum, WorkbookClosed
 
-from factotum.contracts.layout import Row
+from factotum.contracts.layout import CellRange, Row, SheetMarks
 from factotum.contracts.reader import FileChunk, ReadContext, Unreadable, file_too_large, locating_errors
 from factotum.core import memory, settings
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.core.text import exact
 from factotum.formats.readers import sheet
-from factotum.formats.readers.cell_patterns import BadCell
-from factotum.formats.readers.streams import COMPOUND_FILE, ZIP
+from factotum.formats.readers.cell_patterns import BadCell, comparable, compile_globs
+from factotum.formats.readers.cell_values import exact_value
+from factotum.formats.readers.streams import COMPOUND_FILE, START_BYTES, ZIP
 from factotum.formats.readers.workbook_parts import NO_SAVED_VALUE, SheetScan, WorkbookPackage
 from factotum.table.columns import join_names
 
 _LIBRARY_ERRORS = (CalamineError, zipfile.BadZipFile, zlib.error, etree.LxmlError, struct.error)
 _DAMAGE_ERRORS = (*_LIBRARY_ERRORS, LookupError, ValueError, EOFError)
+_MARKUP = re.compile(
+    rb"(?is)\W*?(<.*(?P<spreadsheet>Excel\.Sheet\"\?>|<(\w+:)?Workbook\s)|<(.*<)?(!doctype html|html|table|meta|div|style)\b|MIME-Version)"
+)
+_TIMES = frozenset({date, datetime, time})
 _UNPACKED_TO_PACKED = 8  # the limit on a workbook's parts, as a multiple of that on its size
 _SMALL_BYTES = 8 * 1024 * 1024
 _MEMORY_USE = memory.Use("The workbook", "Save it as CSV, split it")
@@ -52,8 +56,10 @@ def read(context: ReadContext, file: IO[bytes]) -> Iterator[FileChunk]:
             with locating_errors(where), book.loaded_rows(name) as rows:
                 if name == names[-1]:
                     lower_memory(book.keep_only(name))
-                for chunk in sheet.read_sheet(context, rows):
-                    found = {"format": book.format, "sheetName": name} | chunk.found
+                index = context.options.sheet_index
+                choice = {"sheetName": name} if index is None else {"sheetIndex": index}
+                for chunk in sheet.read_sheet(context, rows, book.marks(name)):
+                    found = {"format": book.format} | choice | chunk.found
                     yield dataclasses.replace(chunk, found=found, where=(where,), sheet=name)
 
 
@@ -80,7 +86,7 @@ def first_row(file: IO[bytes]) -> list[str]:
             rows = CalamineWorkbook.from_filelike(shortened).get_sheet_by_index(0).to_python(skip_empty_area=False)
     except Unreadable as error:
         raise ValueError("it is not a workbook") from error
-    return [exact.as_text(sheet.exact_value(cell)) for cell in rows[-1]] if rows else []
+    return [exact.as_text(exact_value(cell)) for cell in rows[-1]] if rows else []
 
 
 @contextlib.contextmanager
@@ -108,10 +114,15 @@ class _Workbook:
     def __init__(self, context: ReadContext, file: IO[bytes], size: int) -> None:
         file.seek(0)
         self._file = io.BytesIO(file.read()) if size <= _SMALL_BYTES else file  # a large file is fetched twice
-        start = self._file.read(len(COMPOUND_FILE))
+        start = self._file.read(START_BYTES)
         if not start.startswith((ZIP, COMPOUND_FILE)):
+            if markup := _MARKUP.match(start.replace(b"\0", b"")):  # with no zeros, UTF-16 matches too
+                kind = "an XML Spreadsheet 2003" if markup["spreadsheet"] else "an HTML page"
+                raise Unreadable(f"It is {kind} under a workbook's name. Open it in Excel, and save it as xlsx or CSV.")
             raise Unreadable('It is not a workbook. If it is text under that name, give its "format", such as "csv".')
         self._options, self._detector, self._size = context.options, context.detector, size
+        given = self._options.sheet_name or ()
+        self._globs = (given,) if isinstance(given, str) else given
         self._scans: dict[str, SheetScan] = {}
         self._package: WorkbookPackage | None = None
         if start.startswith(ZIP):
@@ -155,17 +166,39 @@ class _Workbook:
         return _LOADED_BYTES_PER_CELL * self._scan(name).cells + self._scan(name).text_bytes
 
     def _matching(self, names: list[str]) -> list[str]:
-        glob = _comparable(self._options.sheet_name or "*")
-        return [name for name in names if fnmatch.fnmatchcase(_comparable(name), glob)]
+        """Return the sheets that `sheetIndex` or `sheetName` chooses, in the workbook's order."""
+        if (index := self._options.sheet_index) is not None:
+            return names[index : index + 1]
+        wanted, unwanted = self._split_globs(names)
+        left_out = _sheets_matching(unwanted, names)
+        return [name for name in _sheets_matching(wanted or ["*"], names) if name not in left_out]
+
+    def _split_globs(self, names: list[str]) -> tuple[list[str], list[str]]:
+        """Return the globs of the sheets to read, and of those to leave out. A sheet's own name may start with `!`."""
+        own = set(map(comparable, names))
+        wanted = [glob for glob in self._globs if not glob.startswith("!") or comparable(glob) in own]
+        return wanted, [glob[1:] for glob in self._globs if glob not in wanted]
 
     def sheets_to_read(self) -> list[str]:
-        """Return the sheets that match `sheetName`, or else the sheets that the detector chooses."""
-        names = [item.name for item in self._book.sheets_metadata if item.typ == SheetTypeEnum.WorkSheet]
-        if glob := self._options.sheet_name:
-            if not (matching := self._matching(names)):
-                raise Unreadable(f"No sheet matches '{glob}'. It has: {join_names(names)}.", Code.SHEET_NOT_FOUND)
-            return matching
-        return self._detector.choose_sheets([name for name in names if self._scan(name).last_row])
+        """Return the sheets that the settings choose, or else the sheets that the detector chooses."""
+        tabs, index = self._book.sheets_metadata, self._options.sheet_index
+        names = [item.name for item in tabs if item.typ == SheetTypeEnum.WorkSheet]
+        if index is None and not self._globs:
+            return self._detector.choose_sheets([name for name in names if self._scan(name).last_row])
+        chosen = [name for name in self._matching([item.name for item in tabs]) if name in names]
+        missing = [glob for glob in self._split_globs(names)[0] if not _sheets_matching([glob], names)]
+        if missing or not chosen:
+            asked = (
+                f"'{', '.join(missing or self._globs)}'"
+                if index is None
+                else f"sheetIndex {index}, where 0 is the first"
+            )
+            raise Unreadable(f"No sheet matches {asked}. It has: {join_names(names)}.", Code.SHEET_NOT_FOUND)
+        return chosen
+
+    def marks(self, name: str) -> SheetMarks:
+        scan = self._scan(name)
+        return SheetMarks(scan.merged, scan.sum_rows, scan.tables)
 
     def _scan(self, name: str) -> SheetScan:
         if name not in self._scans:
@@ -175,10 +208,12 @@ class _Workbook:
 
     def _scan_xls(self, name: str) -> SheetScan:
         """Find the size of a sheet in an xls by loading it, which is safe because an xls is small."""
-        loaded = self._book.get_sheet_by_name(name, load_merged_cells=False)
+        loaded = self._book.get_sheet_by_name(name, load_merged_cells=True)
         if not (loaded.start and loaded.end):
             return SheetScan()
-        return SheetScan(loaded.start[0] + 1, loaded.end[0] + 1, loaded.end[1] + 1)
+        areas = loaded.merged_cell_ranges
+        merged = [CellRange(left + 1, top + 1, right + 1, bottom + 1) for (top, left), (bottom, right) in areas]
+        return SheetScan(loaded.start[0] + 1, loaded.end[0] + 1, loaded.end[1] + 1, merged=merged)
 
     @contextlib.contextmanager
     def loaded_rows(self, name: str) -> Iterator[sheet.RowSource]:
@@ -193,15 +228,18 @@ class _Workbook:
             loaded: Any = self._book.get_sheet_by_name(name, load_merged_cells=False)
         margin: list[Any] = [None] * (loaded.start or (0, 0))[1]
 
-        negative_cells = functools.cache(lambda: self._package.negative_cells(name) if self._package else set())
+        @functools.cache
+        def odd_times() -> dict[tuple[int, int], timedelta | None]:
+            with _reporting_damage():
+                return self._package.odd_times(name) if self._package else {}
 
         def rows() -> Iterator[Row]:
             found = loaded.iter_rows(preserve_errors=True, empty_as_none=True)
             for number in range(1, scan.last_row + 1):
                 cells = margin + next(found, [])
                 cells += [None] * (scan.last_column - len(cells))
-                if time in set(map(type, cells)):
-                    cells = _mark_negative_times(cells, number, negative_cells())
+                if not _TIMES.isdisjoint(map(type, cells)) and any(map(_may_be_odd_time, cells)):
+                    cells = _correct_times(cells, number, odd_times())
                 yield Row(number, self._mark_bad_cells(cells, number, scan))
 
         try:
@@ -226,10 +264,17 @@ class _Workbook:
         return None if is_null else BadCell(f"is the error {text}. Correct it, or set nullValue")
 
 
-def _mark_negative_times(cells: list[Any], row: int, negative: set[tuple[int, int]]) -> list[Any]:
-    """Replace with `BadCell` each time of day that calamine has made from a negative number."""
-    numbered = enumerate(cells, 1)
-    return [sheet.BAD_DATE if type(cell) is time and (row, column) in negative else cell for column, cell in numbered]
+def _may_be_odd_time(cell: Any) -> bool:
+    """Say whether a cell is a time of day, or a date in the first year of either of Excel's calendars."""
+    return type(cell) in _TIMES and (type(cell) is time or cell.year in (1900, 1904))
+
+
+def _correct_times(cells: list[Any], row: int, odd: dict[tuple[int, int], timedelta | None]) -> list[Any]:
+    """Replace each time or date that calamine got wrong with its duration, or else with `BadCell`."""
+    return [
+        (odd[row, column] or sheet.BAD_DATE) if (row, column) in odd and type(cell) in _TIMES else cell
+        for column, cell in enumerate(cells, 1)
+    ]
 
 
 def _open_within_limit(file: IO[bytes]) -> zipfile.ZipFile:
@@ -242,6 +287,6 @@ def _open_within_limit(file: IO[bytes]) -> zipfile.ZipFile:
     return archive
 
 
-def _comparable(name: str) -> str:
-    """Normalise a sheet's name, so that letter case and outer spaces do not count."""
-    return unicodedata.normalize("NFC", name).strip().casefold()
+def _sheets_matching(globs: list[str], names: list[str]) -> list[str]:
+    pattern = compile_globs(globs)
+    return [name for name in names if pattern.fullmatch(comparable(name))]

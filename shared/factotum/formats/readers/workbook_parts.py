@@ -1,8 +1,9 @@
-"""Scans a sheet in an xlsx or xlsb for what calamine does not report: its size, and the cells that lack a value."""
+"""Scans a sheet in an xlsx or xlsb for what calamine does not report: its size, its structure, and cells that lack a value."""
 
 import contextlib
 import functools
 import io
+import math
 import posixpath
 import re
 import struct
@@ -10,17 +11,28 @@ import zipfile
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import IO, Any, cast
 
 from lxml import etree
 from xlsxwriter.utility import xl_cell_to_rowcol
 
+from factotum.contracts.layout import CellRange, SumRow
+from factotum.formats.readers.streams import workbook_part
+
 NO_SAVED_VALUE = "is a formula with no saved value. Open the workbook in Excel and save it"
 # Record types in [MS-XLSB].
-_ROW, _CELLS_WITH_VALUES, _FORMULA_ERROR, _SHEET, _END_OF_CELLS = 0, range(2, 12), 11, 156, 146
+_ROW, _CELLS_WITH_VALUES, _FORMULA_ERROR, _SHEET, _MERGED_CELLS = 0, range(2, 12), 11, 156, 176
 _SHARED_TEXT_CELL, _SHARED_TEXT = 7, 19
+_SHORT_NUMBER, _DOUBLES, _NUMBER_FORMAT, _STYLE, _START_OF_CELL_STYLES = 2, (5, 9), 44, 47, 617
+_BUILT_IN_CLOCKS = (18, 19, 20, 21, 45, 46, 47)
+_LITERAL_IN_FORMAT = re.compile(r'"[^"]*"|\\.|\[(?![hms]+\])[^\]]*\]')  # also a colour or a locale
+_DAYS_IN_1900 = 366  # a greater number is a date, whatever its format shows
 _END_OF_SHARED_TEXT = re.compile(rb"<(?:/(?:\w+:)?si\s*|(?:\w+:)?si\s*/)>")
 _ERRORS = {0: "#NULL!", 7: "#DIV/0!", 15: "#VALUE!", 23: "#REF!", 29: "#NAME?", 36: "#NUM!", 42: "#N/A"}
+_REFERENCE = re.compile(r"([A-Z]{1,3})(\d+)\b")
+# A formula that only adds cells up, once each reference is an @. It may round the result.
+_ADDITION = re.compile(r"(ROUND\()?(SUM\(|SUBTOTAL\(\d+,|[@+,:()])+(?(1),\d\))")
 _ROWS_BETWEEN_CHECKS = 1000
 _CHUNK_BYTES = 1024 * 1024
 _SHARED_PARTS = ("_rels/.rels", "xl/workbook.xml", "xl/_rels/workbook.xml.rels", "xl/sharedstrings.xml")
@@ -36,6 +48,9 @@ class SheetScan:
     unsaved: dict[int, list[int]] = field(default_factory=dict)  # for each row, the columns of formulas with no value
     errors: dict[int, dict[int, str]] = field(default_factory=dict)  # formula errors, which calamine drops from an xlsb
     text_bytes: int = 0  # of all its cells. calamine copies a shared text into each cell that has it
+    merged: list[CellRange] = field(default_factory=list)
+    sum_rows: dict[int, SumRow] = field(default_factory=dict)
+    tables: list[CellRange] = field(default_factory=list)
 
     def include(self, row: int, column: int) -> None:
         """Grow the sheet's size to include a filled cell."""
@@ -57,12 +72,15 @@ class WorkbookPackage:
     def __init__(self, check: Callable[[], None], archive: zipfile.ZipFile, *, measures_text: bool = False) -> None:
         self._check, self._archive, self._measures_text = check, archive, measures_text
         self._names = {name.replace("\\", "/").lower(): name for name in archive.namelist()}
-        self.format = "xlsb" if "xl/workbook.bin" in self._names else "xlsx"
+        self._main = workbook_part(self._names) or ""
+        self._folder, main = posixpath.split(f"/{self._main}")
+        self.format = "xlsb" if main == "workbook.bin" else "xlsx"
         self._is_uncalculated = False
-        main = "workbook.bin" if self.format == "xlsb" else "workbook.xml"
-        targets = {item.get("Id"): item.get("Target") for item in self._parse(f"xl/_rels/{main}.rels")}
+        targets = {item.get("Id"): item.get("Target") for item in self._parse(f"{self._folder}/_rels/{main}.rels")}
         ids = self._binary_sheet_ids() if self.format == "xlsb" else self._sheet_ids()
-        self._parts = {name: posixpath.join("/xl", targets.get(sheet_id) or "") for name, sheet_id in ids.items()}
+        self._parts = {
+            name: posixpath.join(self._folder, targets.get(sheet_id) or "") for name, sheet_id in ids.items()
+        }
 
     @property
     def sheet_names(self) -> list[str]:
@@ -72,7 +90,7 @@ class WorkbookPackage:
     @functools.cached_property
     def shared_text_sizes(self) -> "array[int]":
         """About how many bytes each shared text has. It is empty unless the package measures text."""
-        sizes, part = array("I"), "xl/sharedstrings." + ("bin" if self.format == "xlsb" else "xml")
+        sizes, part = array("I"), self._main.replace("workbook.", "sharedstrings.")
         if not self._measures_text or part not in self._names:
             return sizes
         with self._open(part) as content:
@@ -102,14 +120,14 @@ class WorkbookPackage:
 
     def _sheet_ids(self) -> dict[str, str]:
         """Return the relationship id of each sheet in an xlsx, by the sheet's name."""
-        book = self._parse("xl/workbook.xml")
+        book = self._parse(self._main)
         self._is_uncalculated = any(item.get("fullCalcOnLoad") in ("1", "true") for item in book.iter("{*}calcPr"))
         return {item.get("name"): "".join(item.xpath("@*[local-name()='id']")) for item in book.iter("{*}sheet")}
 
     def _binary_sheet_ids(self) -> dict[str, str]:
         """Return the relationship id of each sheet in an xlsb, by the sheet's name."""
         ids = {}
-        for kind, data in _binary_records(self._open("xl/workbook.bin")):
+        for kind, data in _binary_records(self._open(self._main)):
             if kind == _SHEET:
                 sheet_id, end = _read_string(data, 8)
                 ids[_read_string(data, end)[0]] = sheet_id
@@ -132,10 +150,23 @@ class WorkbookPackage:
     def scan(self, sheet: str) -> SheetScan:
         """Scan a sheet without loading it."""
         with self._open(self._parts[sheet]) as content:
-            return self._scan_binary(content) if self.format == "xlsb" else self._scan_xml(content)
+            return self._scan_binary(content) if self.format == "xlsb" else self._scan_xml(content, self._tables(sheet))
 
-    def _scan_xml(self, content: IO[bytes]) -> SheetScan:
-        scan, paths = SheetScan(), None
+    def _tables(self, sheet: str) -> list[Any]:
+        """Return the element of each Excel table on a sheet."""
+        folder, name = posixpath.split(self._parts[sheet])
+        with contextlib.suppress(KeyError):  # most sheets have no relationships
+            links = [
+                link for link in self._parse(f"{folder}/_rels/{name}.rels") if link.get("Type", "").endswith("/table")
+            ]
+            return [self._parse(posixpath.join(folder, link.get("Target"))) for link in links]
+        return []
+
+    def _scan_xml(self, content: IO[bytes], tables: list[Any]) -> SheetScan:
+        scan, paths, row = SheetScan(), None, None
+        areas = [(table, CellRange.parse(table.get("ref", ""))) for table in tables]
+        scan.tables = [area for table, area in areas if table.get("headerRowCount") != "0"]
+        totals = {area.bottom: area.columns for table, area in areas if table.get("totalsRowCount", "0") != "0"}
         zeros: dict[int, list[int]] | None = {} if self._is_uncalculated else None
         for number, row in self._rows(content):
             paths = paths or _CellPaths(etree.QName(row).namespace)
@@ -144,8 +175,14 @@ class WorkbookPackage:
             if self._measures_text:
                 scan.text_bytes += len(etree.tostring(row, method="text", encoding="utf-8"))
                 scan.text_bytes += self._size_of_shared_texts(paths.shared_texts(row)) if self.shared_text_sizes else 0
+            if in_table := totals.get(number):
+                scan.sum_rows[number] = SumRow(in_table, [at for at in paths.typed_columns(row) if at not in in_table])
             if not (formulas := paths.formulas(row)):
                 continue
+            if not in_table and (
+                sums := [_column_of(f.getparent()) for f in paths.additions(row) if _is_a_sum(f, number)]
+            ):
+                scan.sum_rows[number] = SumRow(sums, paths.typed_columns(row))
             if unsaved := paths.unsaved(row):
                 scan.unsaved[number] = list(map(_column_of, unsaved))
             # A library that cannot calculate may save 0 for every formula, and ask Excel to do it on opening.
@@ -154,21 +191,55 @@ class WorkbookPackage:
             else:
                 zeros = None
         scan.unsaved |= zeros or {}
+        if row is not None:
+            merged = row.getroottree().iterfind("{*}mergeCells/{*}mergeCell")
+            scan.merged = [CellRange.parse(area.get("ref")) for area in merged if ":" in area.get("ref", "")]
         return scan
 
-    def negative_cells(self, sheet: str) -> set[tuple[int, int]]:
-        """Return the row and column of each formatted cell that holds a negative number.
+    def odd_times(self, sheet: str) -> dict[tuple[int, int], timedelta | None]:
+        """Return by row and column the cells that calamine gets wrong, if their format is a date's or a time's.
 
-        If such a cell is formatted as a date or a time, calamine wrongly gives a time of day.
+        It gives a time of day for a negative number, and a date in 1900 for 1.25 as `h:mm`. Such a cell has its
+        duration here if its format shows only a time, and else None.
         """
-        if self.format == "xlsb":
-            return set()
-        found, paths = set(), None
+        clocks, found = self._clock_styles(), dict[tuple[int, int], timedelta | None]()
         with self._open(self._parts[sheet]) as content:
-            for number, row in self._rows(content):
-                paths = paths or _CellPaths(etree.QName(row).namespace)
-                found |= {(number, _column_of(cell)) for cell in paths.negative(row)}
+            numbers = _binary_numbers(content) if self.format == "xlsb" else self._xml_numbers(content, clocks)
+            for place, style, days in numbers:
+                if style in clocks and 0 < abs(days) < _DAYS_IN_1900 and not 0 < days < 1:
+                    found[place] = timedelta(milliseconds=round(days * 86_400_000))
+                elif not days >= 0:
+                    found[place] = None
         return found
+
+    def _xml_numbers(self, content: IO[bytes], clocks: set[int]) -> Iterator[tuple[tuple[int, int], int, float]]:
+        """Yield the place, the style and the value of each cell that may be an odd time."""
+        paths, styles = None, f" {' '.join(map(str, clocks))} "
+        for number, row in self._rows(content):
+            paths = paths or _CellPaths(etree.QName(row).namespace)
+            for cell in paths.odd_times(row, clocks=styles):
+                # Strict xlsx writes a duration as a date, and does not say from which day it counts.
+                days = math.nan if cell.get("t") == "d" else float(cell.findtext("{*}v"))
+                yield (number, _column_of(cell)), int(cell.get("s")), days
+
+    def _clock_styles(self) -> set[int]:
+        """Return the indexes of the cell styles that show a time and no date."""
+        codes, formats = dict[int, str](), list[int]()
+        if (part := self._main.replace("workbook.", "styles.")) not in self._names:
+            return set()
+        if self.format == "xlsb":
+            for kind, data in _binary_records(self._open(part)):
+                if kind == _NUMBER_FORMAT:
+                    codes[int.from_bytes(data[:2], "little")] = _read_string(data, 2)[0]
+                elif kind == _START_OF_CELL_STYLES:
+                    formats.clear()
+                elif kind == _STYLE:
+                    formats.append(int.from_bytes(data[2:4], "little"))
+        else:
+            styles = self._parse(part)
+            codes = {int(one.get("numFmtId")): one.get("formatCode", "") for one in styles.iterfind("{*}numFmts/*")}
+            formats = [int(one.get("numFmtId", 0)) for one in styles.iterfind("{*}cellXfs/*")]
+        return {style for style, number in enumerate(formats) if _is_a_clock(number, codes.get(number))}
 
     def _rows(self, content: IO[bytes]) -> Iterator[tuple[int, Any]]:
         """Yield each row's number and element, and free the element afterwards."""
@@ -196,8 +267,9 @@ class WorkbookPackage:
                 )
                 if kind == _FORMULA_ERROR:
                     scan.errors.setdefault(row, {})[column] = _ERRORS.get(data[8], "#ERROR")
-            elif kind == _END_OF_CELLS:
-                break
+            elif kind == _MERGED_CELLS:
+                top, bottom, left, right = (edge + 1 for edge in struct.unpack_from("<4I", data))
+                scan.merged.append(CellRange(left, top, right, bottom))
         return scan
 
 
@@ -214,8 +286,36 @@ class _CellPaths:
         self.shared_texts = compiled("x:c[@t = 's']/x:v/text()")
         self.formulas = compiled("x:c[x:f]")
         self.unsaved = compiled("x:c[x:f and not(x:is) and not(x:v != '' or (x:v and @t = 'str'))]")
-        self.negative = compiled("x:c[@s and starts-with(x:v, '-')]")
+        is_a_clock = "contains($clocks, concat(' ', @s, ' '))"
+        is_odd = f"(not(@t) or @t = 'n') and (x:v < 0 or (x:v >= 1 and {is_a_clock}))"
+        is_strict = f"@t = 'd' and starts-with(x:v, '1900-') and {is_a_clock}"
+        self.odd_times = compiled(f"x:c[@s and (({is_odd}) or ({is_strict}))]")
         self.zeros = compiled("x:c[x:f and x:v = '0']")
+        self.additions = compiled("x:c/x:f[contains(., 'SU') or contains(., '+')]")
+        self._typed = compiled("x:c[x:v and not(x:f) and (not(@t) or @t = 'n')]")
+
+    def typed_columns(self, row: Any) -> list[int]:
+        """Return the columns in which a row has a number that is no formula."""
+        return list(map(_column_of, self._typed(row)))
+
+
+def _is_a_sum(formula: Any, row: int) -> bool:
+    """Say whether a formula only adds up other rows of its own column. A running balance does not."""
+    text = formula.text.replace("$", "").replace(" ", "")
+    cells = _REFERENCE.findall(text)
+    if len({letters for letters, _ in cells}) != 1 or (len(cells) == 1 and "SU" not in text):
+        return False
+    is_own_column = CellRange.parse(cells[0][0]).left == _column_of(formula.getparent())
+    is_other_rows = all(int(number) != row for _, number in cells)
+    return is_own_column and is_other_rows and bool(_ADDITION.fullmatch(_REFERENCE.sub("@", text)))
+
+
+def _is_a_clock(number: int, code: str | None) -> bool:
+    """Say whether a number format shows a time and no date. A built-in format has only a number."""
+    if code is None:
+        return number in _BUILT_IN_CLOCKS
+    letters = set(_LITERAL_IN_FORMAT.sub("", code).lower())
+    return bool(letters & set("hs")) and not letters & set("dy")
 
 
 def _column_of(cell: Any) -> int:
@@ -231,6 +331,22 @@ def _binary_records(content: IO[bytes]) -> Iterator[tuple[int, bytes]]:
     buffered = io.BufferedReader(cast("io.RawIOBase", content))
     while (kind := _read_varint(buffered)) is not None:
         yield kind, buffered.read(_read_varint(buffered) or 0)
+
+
+def _binary_numbers(content: IO[bytes]) -> Iterator[tuple[tuple[int, int], int, float]]:
+    """Yield the place, the style and the value of each number on a sheet of an xlsb."""
+    row = 0
+    for kind, data in _binary_records(content):
+        if kind == _ROW:
+            row = struct.unpack_from("<I", data)[0] + 1
+        elif kind in (_SHORT_NUMBER, *_DOUBLES):
+            column, style, short = struct.unpack_from("<IIi", data)
+            if kind in _DOUBLES:
+                value = struct.unpack_from("<d", data, 8)[0]
+            else:  # 30 bits of an integer or of a double, and two flags
+                value = short >> 2 if short & 2 else struct.unpack("<d", struct.pack("<ii", 0, short & ~3))[0]
+                value /= 100 if short & 1 else 1
+            yield (row, column + 1), style & 0xFFFFFF, value
 
 
 def _read_varint(content: IO[bytes]) -> int | None:
