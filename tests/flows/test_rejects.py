@@ -62,6 +62,7 @@ def test_a_value_that_is_no_date_has_no_say_in_the_format(files, rejects, bad, a
 
 def test_without_rejects_the_message_names_the_other_rows(files):
     message = files.fails(SALES, sink="out.csv", **TYPES)
+    assert "the value for amount is not a number." in message
     assert (
         "Other rows that do not fit: 2 (data row 2 of 'in/a.csv') in day; 5 (data row 2 of 'in/b.csv') in amount."
         in message

@@ -115,7 +115,9 @@ def number(value: Any) -> Decimal:
     """Convert a number, or its plain text, to a decimal."""
     if isinstance(value, int | Decimal) or (isinstance(value, str) and _PLAIN_NUMBER.fullmatch(value.strip())):
         return Decimal(value)
-    raise ValueError("is not a plain number, or has leading zeros that would be lost")
+    if isinstance(value, str) and re.fullmatch(r"[+-]?0[0-9]+(\.[0-9]+)?", value.strip()):
+        raise ValueError("has leading zeros that would be lost")
+    raise ValueError("is not a number")
 
 
 def _number_pattern(point: str, comma: str) -> re.Pattern[str]:
