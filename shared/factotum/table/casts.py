@@ -241,13 +241,13 @@ def _refuse_any(is_bad: pa.Array, problem_at: Callable[[int], str]) -> None:
         raise BadValue(index, problem_at(index))
 
 
-def _convert_each(cells: Cells, convert: conversions.Converter) -> Cells:
-    """Convert each distinct value once. Raises `BadValue` at the first row whose value does not fit."""
+def _convert_each(cells: Cells, convert: conversions.Converter, failure: type[BadValue] = BadValue) -> Cells:
+    """Convert each distinct value once. Raises `failure` at the first row whose value does not fit."""
     encoded, converted = cells.array.dictionary_encode(), list[Any]()
     try:
         converted.extend(map(convert, Cells(cells.holds, encoded.dictionary).values()))
     except ValueError as error:
-        raise BadValue(pc.index(encoded.indices, len(converted)).as_py(), str(error)) from None
+        raise failure(pc.index(encoded.indices, len(converted)).as_py(), str(error)) from None
     distinct = Cells.of(converted)
     return Cells(distinct.holds, distinct.array.take(encoded.indices), cells.absent)
 
@@ -400,10 +400,7 @@ def _standard_numbers(cells: Cells, given: str | None, shown: Callable[[], set[s
         either = " or ".join(found.values())
         raise ValueError(f'is {value}, which could be {either}. Set decimalSeparator to "." or ","')
 
-    try:
-        return _convert_each(cells, read)
-    except BadValue as error:
-        raise UnclearValue(error.index, str(error)) from None
+    return _convert_each(cells, read, UnclearValue)
 
 
 def widest_numbers(cells: Cells) -> tuple[list[Any], set[type]]:

@@ -175,7 +175,7 @@ def test_every_column_must_match_and_a_constant_may_be_one(feed, db):
         ({"id": {"from": 1, "to": 1}}, "not after its start"),
         ({"id": "@pipeline().parameters.id"}, "not evaluated"),
         ({"id": "{today}"}, "not a placeholder"),
-        ({"id": "one"}, "not a plain number"),
+        ({"id": "one"}, "not a number"),
         ({"id": "1.5"}, "not a whole number"),
         ({"id": 1, "ID": 2}, "twice"),
         ({"idd": 1}, "not a column"),

@@ -107,7 +107,7 @@ def test_one_instant_in_two_zones_is_one_key(feed, db):
 
 
 @on_one_database
-@pytest.mark.parametrize(("value", "said"), [("x", "is not a plain number"), (None, "is null"), (" ", "is null")])
+@pytest.mark.parametrize(("value", "said"), [("x", "is not a number"), (None, "is null"), (" ", "is null")])
 def test_a_misfit_is_named_by_its_row_though_removals_above_it_are_not_checked(feed, db, value, said):
     db.run("CREATE TABLE {T} (id int, v int NOT NULL)")
     records = [{"id": 1, "v": value, "gone": True}, {"id": 2, "v": 5}, {"id": 3, "v": 5}, {"id": 4, "v": value}]
