@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import gzip
 import io
 import json
 import os
@@ -182,6 +183,25 @@ def workbook(stage: Stage, library: Library) -> None:
         print("\nSELECT * FROM Budgets", *database.execute("SELECT * FROM Budgets"), sep="\n  ")
 
 
+def vendor(stage: Stage) -> None:
+    request = in_lake(folderPath="vendor/in") | {
+        "incremental": True,
+        "afterLoad": {"moveTo": "vendor/archive/{yyyy}-{MM}"},
+        "onBadFile": {"moveTo": "vendor/bad", "waitMinutes": 0},
+        "additionalColumns": {"File": "$$FILEPATH"},
+        "columnTypes": {"amount": "decimal(9,2)"},
+        "sink": {"connection": "dw", "table": "Sales", "writeBehavior": "append", "autoCreate": True},
+    }
+    stage.lake.upload_blob("vendor/in/sales.csv", b"invoice,amount\nA-1,120.50\nA-2,80.00\n")
+    stage.lake.upload_blob("vendor/in/returns.csv.gz", gzip.compress(b"invoice,amount\nA-1,-20.00\n")[:-12])
+    stage.call("A vendor's folder, in which one file was cut short", "ExportFiles", request | {"runId": "mon"})
+    stage.lake.upload_blob("vendor/in/sales.csv", b"invoice,amount\nA-3,42.00\n")
+    stage.call("The next day's file has the same name", "ExportFiles", request | {"runId": "tue"})
+    print("\nThe vendor's folders:", *stage.lake.list_blob_names(name_starts_with="vendor/"), sep="\n  ")
+    with contextlib.closing(sqlite3.connect(stage.world.folder / "dw.sqlite")) as database:
+        print("\nSELECT * FROM Sales", *database.execute("SELECT * FROM Sales"), sep="\n  ")
+
+
 def polled_job(stage: Stage) -> None:
     request = {"async": True, "runId": "demo-1", "select": "id,mail", "sink": in_lake(fileName="users.parquet")}
     response = stage.call("A long job, polled as a Web activity would", "ExportGraph", request)
@@ -214,7 +234,7 @@ def scheduled_job(stage: Stage) -> None:
     stage.show(response)
 
 
-SCENES = [listing, armor, orders, users, receipts, polled_job, scheduled_job]
+SCENES = [listing, armor, orders, users, receipts, vendor, polled_job, scheduled_job]
 
 
 def main() -> None:

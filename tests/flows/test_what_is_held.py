@@ -6,7 +6,7 @@ import pytest
 
 from factotum.clients.storage.listing import parse_page
 from factotum.contracts.page import Page
-from factotum.sources.files.source import FilesSource
+from factotum.sources.files.selection import Selection
 
 pytestmark = pytest.mark.slow
 
@@ -33,8 +33,8 @@ def test_an_incremental_load_holds_only_the_files_that_may_be_due(files, monkeyp
     request = files.request(dict.fromkeys(["a.csv", "b.csv"], "id\n1\n"), "{timestamp}.jsonl", {"incremental": True})
     files.app.ok("ExportFiles", request)
     files.put({"c.csv": "id\n2\n"})
-    held, list_files = [], FilesSource._list_files
-    monkeypatch.setattr(FilesSource, "_list_files", lambda source: held.extend(list_files(source)) or held)
+    held, list_files = [], Selection._list_files
+    monkeypatch.setattr(Selection, "_list_files", lambda source: held.extend(list_files(source)) or held)
     reply = files.app.ok("ExportFiles", request | {"runTime": "2030-01-01T00:00:00Z"})
     assert [file.key for file in held] == ["in/c.csv"] and (reply["filesRead"], reply["filesSkipped"]) == (1, 2)
 

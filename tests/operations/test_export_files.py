@@ -64,7 +64,7 @@ def test_the_reply_s_settings_can_be_sent_back(files):
 
 
 def test_files_with_no_rows_wipe_nothing_unasked(files):
-    assert "TooFewRows" in files.fails({"a.csv": "id,name\n", "b.csv": ""})
+    assert "TooFewRows" in files.fails({"a.csv": "id,name\n", "b.jsonl": ""})
     assert parquet(files.ok({"a.csv": "id,name\n"}, "out.parquet")).column_names == ["id", "name"]
 
 

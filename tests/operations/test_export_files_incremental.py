@@ -44,8 +44,11 @@ class Nights:
         self.count += 1
         return self.request | {"runId": f"{self.name}-{self.count}"} | options
 
+    def run(self, **options):
+        return self.app.ok("ExportFiles", self.next(**options))
+
     def read(self, **options):
-        return self.app.ok("ExportFiles", self.next(**options))["filesRead"]
+        return self.run(**options)["filesRead"]
 
     def fails(self, status=409, **options):
         """The code and the message."""
@@ -67,12 +70,12 @@ def test_an_append_gets_each_file_once_and_a_changed_one_replaces_its_rows(app, 
     assert nights.read(modifiedDatetimeEnd="2001-01-01") == 0
     assert nights.read(wildcardFileName="*.csv") == 2
     assert held(db, "id", "file") == [("3", "in/A.csv"), ("4", "in/a.csv"), ("5", "in/b.csv")]
-    files.put({"b.csv": ""})
-    assert (nights.read(), nights.read(reset=True)) == (1, 3)
+    files.put({"b.csv": "id\n"})
+    assert (nights.read(minRows=0), nights.read(reset=True)) == (1, 3)
     assert held(db, "id") == [("3",), ("4",)]
     for name in lake.names():
         lake.client.delete_blob(name)
-    assert nights.read() == 0
+    assert nights.read(notFoundIsEmpty=True) == 0
 
 
 def test_a_changed_file_is_red_where_its_rows_cannot_be_told(app, files, lake, db):

@@ -4,6 +4,8 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from factotum.core.codes import Code
+from factotum.core.errors import Failure
 from factotum.core.text.exact import Json
 from factotum.core.text.paths import FieldPath
 from factotum.table.parts import WHOLE_SOURCE, ColumnSource, SourcePart
@@ -85,6 +87,15 @@ class ReadOutcome:
     files: FilesLoaded | None = None
     position: Json = field(default_factory=dict)  # a short form of the watermark, for the list of loads
     was_found: bool = True  # false if `notFoundIsEmpty` made the read empty, so its records may only be late
+    moves: Sequence[Sequence[str]] = ()  # the fields of each `BlobMove` to make once the records are published
+
+
+class SourceMissing(Failure):
+    """An incremental load's source does not exist. The load saves `changes` to its watermark, although the run fails."""
+
+    def __init__(self, message: str, changes: Watermark) -> None:
+        super().__init__(Code.PATH_NOT_FOUND, message)
+        self.changes = changes
 
 
 class Source(Protocol):

@@ -102,8 +102,14 @@ class Code(enum.StrEnum):
     TABLE_WAS_DROPPED = "TableWasDropped", 409, "The table is gone, and the run has only changes"
     TABLE_BEHIND = "TableBehind", 409, "The table may lack rows of the load's earlier runs", "The table already holds the earlier runs' rows, as after a rename or a rebuild"
     FILE_CHANGED = "FileChanged", 409, "A file has changed, and loading it would double rows or undo later ones"
+    FILE_REPEATED = "FileRepeated", 409, "A new blob has the name and the bytes of a loaded blob that has left its place", "The blob is loaded as a new file"
+    NAME_REUSED = "NameReused", 409, "A loaded file was gone, and another file now has its name", "The new file's rows replace those of the earlier file"
+    LATE_FILE = "LateFile", 409, "A file comes before a loaded file in `orderBy`, and that file cannot be upserted again", "The late file's rows win"
 
     # Reading files
+    EMPTY_FILE = "EmptyFile", 422, "A file has no bytes, as when its upload has failed", "A file of zero bytes has no rows"
+    DELTA_TABLE = "DeltaTable", 422, "The files belong to a Delta table, and may hold rows that it has deleted"
+    TOO_MANY_BAD_FILES = "TooManyBadFiles", 422, "More files are unreadable than `onBadFile` may set aside"
     NO_MATCHING_FILE = "NoMatchingFile", 404, "No file passes the filters"
     SHEET_NOT_FOUND = "SheetNotFound", 404, "No sheet of a workbook matches `sheetName`"
     UNREADABLE_FILE = "UnreadableFile", 422, "A file or a response is damaged, or is not in its format or encoding"

@@ -1,12 +1,15 @@
 """An incremental export continues from a load's saved watermark. The watermark moves only after publishing."""
 
 import contextlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from factotum.clients.storage import state
+from factotum.clients.storage.mover import BlobMove, move_blob
 from factotum.contracts.sink import LeavesReceipts, PublishTurn, Sink, WriteOptions, refuse_reused_run_id
-from factotum.contracts.source import Source, Watermark
+from factotum.contracts.source import Source, SourceMissing, Watermark
+from factotum.core.errors import Failure
+from factotum.core.parallel import for_each
 from factotum.core.run import Run
 from factotum.core.text.exact import Json
 from factotum.core.text.times import iso, now
@@ -16,6 +19,7 @@ from factotum.flows.loads import rules, store
 from factotum.flows.loads.running import RunningLoad, start_load
 
 _REMEMBERED_JOBS = 50
+_MOVES_AT_ONCE, _MOVES_PER_SAVE = 16, 1000
 _OpenSource = Callable[[Watermark | None], Source]
 
 
@@ -32,6 +36,8 @@ def export_changes(run: Run, options: ExportOptions, open_source: _OpenSource) -
         steps.recover_unsaved_runs()
         if running.step.number > saved_step:  # the recovered runs may have had another source
             rules.confirm_edits(options.load, running.record)
+        if not options.is_dry_run:
+            steps.finish_moves()
         if not options.is_dry_run and (job_id := steps.find_delivered_job()):
             refuse_reused_run_id(options.call, running.saved["jobTimes"][job_id])
             return dict(running.saved["jobs"][job_id], replayed=True)
@@ -43,13 +49,16 @@ def export_changes(run: Run, options: ExportOptions, open_source: _OpenSource) -
         if options.is_dry_run:
             return dry_run(run, options, source, write_options) | running.reply_fields
         with Delivery(run, options.targets, replace(write_options, once_key=steps.name), options.shape) as delivery:
-            staged = read_and_stage(run, options, source, delivery)
-            memo_fields = {"load": running.owner.identity, "wasReset": options.load.is_reset}
+            with steps.noting_missing_source():
+                staged = read_and_stage(run, options, source, delivery)
+            memo_fields: Json = {"load": running.owner.identity, "wasReset": options.load.is_reset}
+            memo_fields |= {"moves": staged.outcome.moves} if staged.outcome.moves else {}
             staged = replace(staged, reply_fields=running.reply_fields, memo_fields=memo_fields)
             with running.publishing():
                 steps.save_receipts(delivery, staged)
                 memo = staged.make_memo(delivery.publish(staged.make_memo))
         steps.advance(memo)
+        steps.finish_moves()
         return dict(memo["reply"])
 
 
@@ -92,10 +101,42 @@ class _StepTracker:
         saved.update(cursor=self._merge_watermark(memo["cursor"]), position=memo.get("position", {}))
         saved["jobTimes"] = {job: times[job] for job in jobs}
         saved.update(memo.get("load", {}))
+        if moves := memo.get("moves"):
+            saved["moves"] = [*saved.get("moves", ()), *moves]
         if memo.get("wasReset"):
             saved["resetAt"] = saved["step"]
         saved.setdefault("destinations", self._load.destinations)
         self._running.save_success()
+
+    def finish_moves(self) -> None:
+        """Move the files that published steps have loaded or set aside. The state holds each move until it is made."""
+        while self._load.moves_files and (moves := self._saved.get("moves")):
+            some = [BlobMove(*move) for move in moves[:_MOVES_PER_SAVE]]
+            for_each(self._run.deadline, some, self._move, _MOVES_AT_ONCE)
+            del moves[:_MOVES_PER_SAVE]
+            self._running.record.save()
+
+    def _move(self, move: BlobMove) -> None:
+        try:
+            moved_to = move_blob(self._run, move)
+        except Failure as failure:
+            failure.message = f"The rows were loaded, but '{move.path}' is not yet moved to '{move.to}'. {failure.message} The next run moves it first, and does not load it again."
+            raise
+        if moved_to is None:
+            self._run.report.warn(f"'{move.path}' was replaced or deleted after it was read, so it was not moved.")
+        elif moved_to != move.to:
+            self._run.report.warn(f"Another file has taken '{move.to}', so '{move.path}' went to '{moved_to}'.")
+
+    @contextlib.contextmanager
+    def noting_missing_source(self) -> Iterator[None]:
+        """Save which files are gone if the block fails because their folder is."""
+        try:
+            yield
+        except SourceMissing as missing:
+            if missing.changes:
+                self._saved["cursor"] = self._merge_watermark(missing.changes)
+                self._running.record.save()
+            raise
 
     def _merge_watermark(self, watermark: Watermark) -> Watermark:
         """Return the whole watermark after a step.

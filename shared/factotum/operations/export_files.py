@@ -1,33 +1,40 @@
 """Export the rows of CSV, Excel, JSON, XML and Parquet files, in Blob Storage or SharePoint, to blobs and SQL tables."""
 
+import dataclasses
 import functools
 import re
 from collections.abc import Iterator
+from datetime import timedelta
 from typing import Any, ClassVar
 
 from pydantic import Field
 
 from factotum.clients.graph.identity import GraphIdentity
-from factotum.clients.storage.location import BlobLocation, TypedPath
+from factotum.clients.storage.location import BlobLocation, Path, TypedPath
 from factotum.contracts.reader import ReadContext, ReadOptions
-from factotum.contracts.sink import WritesBlobs
+from factotum.contracts.sink import WritesBlobs, table_traits
 from factotum.contracts.source import Source, SourceInfo, Watermark
 from factotum.core.codes import Code
 from factotum.core.hashes import given_fields, identity, short_hash
 from factotum.core.listing.filters import Filters
+from factotum.core.listing.items import as_prefix, parent_prefix
 from factotum.core.listing.order import OrderText, SortOrder
 from factotum.core.request.fields import Flag, WholeNumber
-from factotum.core.request.model import rule
+from factotum.core.request.model import Model, rule
 from factotum.core.run import Run
 from factotum.detect.files.detector import FileDetector
+from factotum.flows.export import ExportOptions
 from factotum.flows.loads.load import SourceIdentity
 from factotum.formats.registry import ReaderName
 from factotum.operations.export_request import ExportRequest
 from factotum.operations.load_identity import SINK_SETTINGS, source_fields
 from factotum.operations.wanted_columns import wanted_columns
+from factotum.sinks.blob.destination import BlobDestination
 from factotum.sources import column_sources
 from factotum.sources.files.contents import FileRowsReader
 from factotum.sources.files.folders import BlobFolder, Folder, SharePointFolder
+from factotum.sources.files.landing import Landing
+from factotum.sources.files.selection import Selection
 from factotum.sources.files.source import FilesSource
 from factotum.sources.files.versions import FilesWatermark
 from factotum.sources.rest.records_path import RecordsPathText
@@ -45,6 +52,34 @@ class _StorageLocation(BlobLocation):
 
     folder_path: TypedPath = ""
     file_name: TypedPath = ""
+
+
+class AfterLoad(Model):
+    """Where files are moved to."""
+
+    example: ClassVar = 'For example: {"moveTo": "archive/{yyyy}/{MM}"}'
+
+    move_to: Path
+    """A folder in the same container, from its root. It takes [placeholders](placeholders.md)."""
+
+    def destination(self, source: BlobLocation) -> BlobDestination:
+        """Return the folder in the source's container. Raises ValueError."""
+        place = {"storageAccount": source.storage_account, "container": source.container, "folderPath": self.move_to}
+        return BlobDestination.model_validate(place)
+
+    @property
+    def fixed_prefix(self) -> str:
+        """The prefix of every path that a file may be moved to, on any day."""
+        return parent_prefix(as_prefix(self.move_to).partition("{")[0])
+
+
+class OnBadFile(AfterLoad):
+    """Where unreadable files are moved to, and how many."""
+
+    max_files: WholeNumber = Field(1, ge=1, le=1000)
+    """Fail, and move nothing, if more files than this are unreadable."""
+    wait_minutes: WholeNumber = Field(5, ge=0, le=1440)
+    """Leave an unreadable file in place until it is this old, since it may still be arriving."""
 
 
 class ExportFilesRequest(ExportRequest, Filters, ReadOptions, GraphIdentity):
@@ -74,13 +109,19 @@ class ExportFilesRequest(ExportRequest, Filters, ReadOptions, GraphIdentity):
     order_by: OrderText | None = None
     """`path` (the default), `name`, `size` or `lastModified`, with `asc` or `desc`. In an upsert, the later name or time then wins."""
     top: WholeNumber | None = Field(None, ge=1, le=100_000)
-    """Only the first files in that order."""
+    """Only the first files in that order. An incremental load counts only new and changed files, unless the order is `desc`."""
+    partition_root_path: Path | None = None
+    """Folders such as `country=DE` below this one become columns. It is a path from the top of the container or library. Default: the folder that is read."""
     format: ReaderName | None = None
     """`csv`, `xlsx`, `xls`, `xlsb`, `json`, `jsonl`, `xml` or `parquet`. Default: from each file's extension."""
     collection_reference: RecordsPathText | None = None
     """For JSON and XML: a JSONPath to the records, or `$` for the whole as one. Default: found from each file."""
     incremental: Flag = False
     """Load only the files that are new or have changed since the last run."""
+    after_load: AfterLoad | None = None
+    """[Move each loaded file](#archive-and-quarantine) to an archive."""
+    on_bad_file: OnBadFile | None = None
+    """[Move each unreadable file](#archive-and-quarantine) aside, and load the others."""
     concurrency: WholeNumber = Field(8, ge=1, le=32)
     """How many small files to fetch at once."""
     check_total: Flag = True
@@ -95,6 +136,33 @@ class ExportFilesRequest(ExportRequest, Filters, ReadOptions, GraphIdentity):
             yield "ExportFiles reads rows, so it takes neither a binary sink nor forEach"
         self.place()
         self.check_is_unbounded(lambda: "modifiedDatetimeStart or modifiedDatetimeEnd" if self.by_time else None)
+
+    @property
+    def moves(self) -> list[AfterLoad]:
+        return [move for move in (self.after_load, self.on_bad_file) if move]
+
+    @rule
+    def _check_moves(self) -> Iterator[str]:
+        """Refuse to move files where that could lose rows, or load them again."""
+        if not self.moves:
+            return
+        if not isinstance(place := self.place(), BlobLocation):
+            yield "afterLoad and onBadFile move blobs only, since the app does not write to SharePoint. Leave them out: an incremental load reads each file once, even if someone moves it"
+            return
+        if not self.incremental:
+            yield 'afterLoad and onBadFile need "incremental": true, which remembers the moves that are still to be made'
+        if any(table.deletes_missing for table in table_traits(self.sink)):
+            yield "deleteMissing would delete the rows of the files that afterLoad or onBadFile has moved. Leave out one of them"
+        folder = parent_prefix(place.plain_path) if place.file_name else as_prefix(place.plain_path)
+        for move in self.moves:
+            move.destination(place)
+            if folder.startswith(move.fixed_prefix):
+                yield f"moveTo must start with a folder of its own, which does not hold the source and has no placeholder, such as '{folder}done/{{yyyy}}'"
+
+    def order(self, run: Run) -> ExportOptions:
+        options = super().order(run)
+        load = options.load and dataclasses.replace(options.load, moves_files=bool(self.moves))
+        return dataclasses.replace(options, load=load)
 
     def source_identity(self) -> SourceIdentity:
         """Identify the load's source. An incremental load tracks each file, so its folder and filters may change."""
@@ -145,9 +213,20 @@ def open_source(request: ExportFilesRequest, run: Run, watermark: Watermark | No
     order = SortOrder.parse(request.order_by) if request.order_by else None
     since = _files_watermark(request, watermark) if request.incremental else None
     info, folder = SourceInfo(_column_source(request)), _open_folder(request, run)
-    return FilesSource(
-        run, info, folder, request, order, request.top, contents, request.concurrency, since, request.not_found_is_empty
+    selection = Selection(
+        run, folder, request, order, request.top, request.concurrency, since, request.not_found_is_empty
     )
+    partition_root = None if request.partition_root_path is None else as_prefix(request.partition_root_path)
+    return FilesSource(run, info, selection, contents, partition_root, _open_landing(request, run, folder))
+
+
+def _open_landing(request: ExportFilesRequest, run: Run, folder: Folder) -> Landing | None:
+    if not request.moves or not isinstance(place := request.place(), BlobLocation):
+        return None
+    bad = request.on_bad_file
+    archive, quarantine = (move.destination(place).resolve(run) if move else None for move in (request.after_load, bad))
+    limits = (bad.max_files, timedelta(minutes=bad.wait_minutes)) if bad else (0, timedelta())
+    return Landing(run, folder, place, archive, quarantine, *limits, request.dry_run)
 
 
 def _files_watermark(request: ExportFilesRequest, watermark: Watermark | None) -> FilesWatermark:
@@ -161,6 +240,8 @@ def _files_watermark(request: ExportFilesRequest, watermark: Watermark | None) -
         appends_by_path=request.appends and any(added.value == FILE_PATH for added in request.additional_columns),
         upserts=any(merges),
         only_upserts=all(merges),
+        archives=bool(request.after_load),
+        may_empty=request.min_rows == 0,
     )
 
 
@@ -169,15 +250,16 @@ def _open_folder(request: ExportFilesRequest, run: Run) -> Folder:
     if isinstance(place, SharePointSource):
         return SharePointFolder(run, place)
     blobs = [target for target in request.sink if isinstance(target, WritesBlobs)]
-    own_outputs = [blob.paths()[1] for blob in blobs if blob.is_in(place.storage_account, place.container)]
-    return BlobFolder(run, place, own_outputs)
+    outputs = [blob for blob in blobs if blob.is_in(place.storage_account, place.container)]
+    moved = tuple(move.fixed_prefix for move in request.moves)
+    return BlobFolder(run, place, outputs, moved, hashes=request.incremental)
 
 
 def _store_and_folder(request: ExportFilesRequest) -> tuple[str, str]:
     """Return the store and the folder in a standard spelling. A store is a container or a SharePoint host."""
     place = request.place()
     if isinstance(place, BlobLocation):
-        return f"{place.storage_account}/{place.container}", place.path.replace("\\", "/").strip("/")
+        return f"{place.storage_account}/{place.container}", place.plain_path
     address = place.address()
     return address.host, next(iter(address.readings), address.link).casefold()
 

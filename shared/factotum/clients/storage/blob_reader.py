@@ -1,5 +1,6 @@
 """Opens a blob as a file, and downloads only the parts that are read."""
 
+import hashlib
 import io
 from collections import deque
 from collections.abc import Callable
@@ -46,8 +47,27 @@ def open_blob(run: RunControl, container: Container, path: str, size: int) -> IO
     return io.BufferedReader(reader)
 
 
-def open_version(run: RunControl, container: Container, path: str, first: Range, if_changed: Exception) -> IO[bytes]:
-    """Open the version of a blob whose first range has been downloaded. A read raises if the blob has changed."""
+def open_version(
+    run: RunControl, container: Container, path: str, first: Range, if_changed: Exception, *, hashes: bool
+) -> tuple[IO[bytes], Callable[[], str]]:
+    """Open the version of a blob whose first range has been downloaded. A read raises if the blob has changed.
+
+    Also return a function that gives the size and hash of its bytes, or the empty string without `hashes`. Storage's
+    own Content-MD5 is no substitute, since it is often absent, and stays the same when a file is appended to.
+    """
+    digest, hashed = hashlib.sha256(first.data if hashes else b""), len(first.data)
+
+    def add_to_hash(start: int, data: bytes) -> None:
+        nonlocal hashed
+        if hashes and start <= hashed < start + len(data):
+            digest.update(memoryview(data)[hashed - start :])
+            hashed = start + len(data)
+
+    def finish_hash() -> str:
+        """Download what the reader has skipped, and return the hash."""
+        while hashes and hashed < first.size:
+            add_to_hash(hashed, download(hashed, _LONGEST_RANGE))
+        return f"{first.size}:{digest.hexdigest()[:20]}" if hashes else ""
 
     def download(start: int, length: int) -> bytes:
         try:
@@ -60,14 +80,23 @@ def open_version(run: RunControl, container: Container, path: str, first: Range,
             raise if_changed
         return found.data
 
-    return io.BufferedReader(_RangeReader(run, download, first.size, first.data))
+    if len(first.data) == first.size:
+        return io.BytesIO(first.data), finish_hash
+    return io.BufferedReader(_RangeReader(run, download, first.size, first.data, add_to_hash)), finish_hash
 
 
 class _RangeReader(io.RawIOBase):
     """A blob that is read by ranges. While reads are in order, the ranges grow and the next are downloaded early."""
 
-    def __init__(self, run: RunControl, download: Callable[[int, int], bytes], size: int, first: bytes = b"") -> None:
-        self._run, self._download, self._size = run, download, size
+    def __init__(
+        self,
+        run: RunControl,
+        download: Callable[[int, int], bytes],
+        size: int,
+        first: bytes = b"",
+        on_range: Callable[[int, bytes], None] = lambda *_: None,
+    ) -> None:
+        self._run, self._download, self._size, self._on_range = run, download, size, on_range
         self._position = self._start = 0
         self._data = first  # from `_start`
         self._ahead: deque[Future[bytes]] = deque()  # the longest ranges, from the end of `_data`
@@ -105,6 +134,7 @@ class _RangeReader(io.RawIOBase):
             self._ahead.extend(map(self._prefetch, starts[len(self._ahead) :]))
         self._data = self._ahead.popleft().result() if self._ahead else self._download(self._position, length)
         self._start = self._position
+        self._on_range(self._start, self._data)
 
     def _prefetch(self, start: int) -> Future[bytes]:
         """Start to download a range on another thread."""

@@ -147,3 +147,8 @@ class BlobLocation(Model):
     @property
     def path(self) -> str:
         return join(self.folder_path, self.file_name)
+
+    @property
+    def plain_path(self) -> str:
+        """The path without the backslashes and outer slashes that a person may type."""
+        return self.path.replace("\\", "/").strip("/")

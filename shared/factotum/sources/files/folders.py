@@ -1,7 +1,6 @@
 """The folders whose files an export reads: their contract, and a class each for Blob Storage and SharePoint."""
 
 import functools
-import io
 import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import IO, NamedTuple, Protocol
@@ -11,19 +10,25 @@ from factotum.clients.storage.container import Container, open_container
 from factotum.clients.storage.listing import Lister
 from factotum.clients.storage.location import BlobLocation
 from factotum.contracts.file_tree import list_completely
+from factotum.contracts.sink import WritesBlobs
 from factotum.core.codes import Code
-from factotum.core.errors import Failure, Refusal, Restart, Transient
+from factotum.core.errors import Failure, Refusal, Restart, Transient, bad_request, ignoring
 from factotum.core.hashes import short_hash
 from factotum.core.listing.filters import Filters, Scope
 from factotum.core.listing.items import Item, as_prefix, parent_prefix
+from factotum.core.parallel import for_each
 from factotum.core.retry import retrying
-from factotum.core.run import Run, RunControl
-from factotum.sources.blobs.listing import find_path, items_at
+from factotum.core.run import Run
+from factotum.sources.blobs.listing import blob_at, find_path, items_at
 from factotum.sources.sharepoint.address import SharePointSource
 from factotum.sources.sharepoint.tree import SharePointTree
 from factotum.table.spool import ScratchFile
 
 SMALL_FILE_BYTES = 2 * 1024 * 1024  # a file up to this size is downloaded whole, ahead of its turn
+_LOOK_UPS_AT_ONCE = 16
+# The folders between a Delta table and its files: partitions, and the change feed.
+_INSIDE_A_TABLE = re.compile(r"(?<![^/])(([^/=]+=[^/]*|_change_data)/)+$")
+_RANDOM_FOLDER = re.compile(r"(?<![^/])\w\w/$")
 
 
 class SourceFile(NamedTuple):
@@ -42,6 +47,11 @@ class OpenedFile(NamedTuple):
     file: SourceFile  # as it is now, which may be newer than listed
     content: IO[bytes]  # seekable, and all of one version
     close: Callable[[], None]
+    hash: Callable[[], str]  # may download the parts that have not been read
+
+    def hashed(self) -> SourceFile:
+        """Return the file with the hash of its content."""
+        return self.file._replace(hash=self.hash())
 
 
 class Folder(Protocol):
@@ -55,8 +65,20 @@ class Folder(Protocol):
         Raises `Failure` with PathNotFound if there is no such folder.
         """
 
+    def would_list(self, filters: Filters) -> Callable[[str], bool]:
+        """Return a test of whether `listing` would give a file at some path. Times are not tested."""
+
+    def key(self, path: str) -> str:
+        """Return the key of a file at this path. Call this only if the folder exists."""
+
     def file(self, item: Item) -> SourceFile:
         """Return the identity and the version of a listed item."""
+
+    def find(self, path: str) -> SourceFile | None:
+        """Return the file at a path that was not listed, or None if there is none or the service needs a listing."""
+
+    def refuse_delta_tables(self, root: str, files: Iterable[SourceFile]) -> None:
+        """Raise if any of these files below `root` is part of a Delta table."""
 
     def open(self, file: SourceFile, old_hash: str) -> OpenedFile:
         """Open one version of a file. This may be called from several threads.
@@ -74,11 +96,21 @@ def file_changed(path: str) -> Restart:
 class BlobFolder:
     """A `Folder` that is a folder or a single file in Blob Storage.
 
-    `own_outputs` match the paths that this request writes. What the app has written there is not read back.
+    `outputs` are this request's sinks in the same container. What the app has written there is not read back, and nor
+    is anything below the prefixes in `leave_out`. With `hashes`, an opened file can give the hash of its content.
     """
 
-    def __init__(self, run: RunControl, location: BlobLocation, own_outputs: Sequence[re.Pattern[str]] = ()) -> None:
-        self._run, self._location, self._own_outputs = run, location, own_outputs
+    def __init__(
+        self,
+        run: Run,
+        location: BlobLocation,
+        outputs: Sequence[WritesBlobs] = (),
+        leave_out: tuple[str, ...] = (),
+        *,
+        hashes: bool = False,
+    ) -> None:
+        self._run, self._location, self._leave_out, self._hashes = run, location, leave_out, hashes
+        self._outputs = [(output.paths()[1], output) for output in outputs]
         self.label = f"{location.storage_account}/{location.container}/{location.path}"
 
     @functools.cached_property
@@ -94,9 +126,41 @@ class BlobFolder:
         return scope, ([_keep_only_etag(item) for item in batch if self._is_input(item)] for batch in batches)
 
     def _is_input(self, item: Item) -> bool:
-        """Say whether a blob is an input, and not an earlier output of this request."""
-        is_ours = "factotum_write" in (item.extra or {}).get("metadata", {})
-        return not is_ours or not any(pattern.fullmatch(item.path) for pattern in self._own_outputs)
+        """Say whether a blob is an input, and not an earlier output. Raise if this run would overwrite an input."""
+        for pattern, output in self._outputs:
+            if pattern.fullmatch(item.path):
+                if "factotum_write" in (item.extra or {}).get("metadata", {}):
+                    return False
+                if item.path == output.resolve(self._run):
+                    message = f"'{item.path}' is both an input and a sink, so its rows would be lost. Give the sink another folder or name."
+                    raise bad_request(message)
+        return not item.path.startswith(self._leave_out)
+
+    def would_list(self, filters: Filters) -> Callable[[str], bool]:
+        own = self._location.plain_path
+        scope = Scope(filters, as_prefix(own))
+        return lambda path: path == own or (path.startswith(scope.root) and scope.wants_path(path))
+
+    def key(self, path: str) -> str:
+        return path
+
+    def find(self, path: str) -> SourceFile | None:
+        item = blob_at(Lister(self._run, self._container), path)
+        return self.file(item) if item and item.size is not None else None
+
+    def refuse_delta_tables(self, root: str, files: Iterable[SourceFile]) -> None:
+        def refuse(folder: str) -> None:
+            with ignoring(403):  # the app may have no access above the request's folder
+                pages = Lister(self._run, self._container).pages(f"{folder}_delta_log/", size=1)
+                if any(page.blobs for page in pages):
+                    message = f"'/{folder}' is a Delta table, whose files also hold the rows that it has deleted. Leave it out with exclude, and read it with a tool that follows its log."
+                    raise Failure(Code.DELTA_TABLE, message)
+
+        if folders := {parent_prefix(file.item.path) for file in files if file.item.path.endswith(".parquet")}:
+            tables = {_INSIDE_A_TABLE.sub("", folder) for folder in folders} | {root}
+            # With column mapping, a table's files are in folders with random names of two characters.
+            tables |= {folder[:-3] for folder in folders if _RANDOM_FOLDER.search(folder)}
+            for_each(self._run.deadline, sorted(tables), refuse, min(len(tables), _LOOK_UPS_AT_ONCE))
 
     def file(self, item: Item) -> SourceFile:
         return SourceFile(item, item.path, item.path, (item.extra or {})["etag"])
@@ -110,10 +174,10 @@ class BlobFolder:
                 raise file_changed(path) from None
             raise
         file = file._replace(version=start.etag.strip('"'))
-        if len(start.data) == start.size:
-            return OpenedFile(file, io.BytesIO(start.data), lambda: None)
-        content = open_version(self._run, self._container, path, start, file_changed(path))
-        return OpenedFile(file, content, content.close)
+        content, content_hash = open_version(
+            self._run, self._container, path, start, file_changed(path), hashes=self._hashes
+        )
+        return OpenedFile(file, content, content.close, content_hash)
 
 
 def _keep_only_etag(item: Item) -> Item:
@@ -139,9 +203,23 @@ class SharePointFolder:
         scope = Scope(filters, self._tree.root)
         return scope, list_completely(self._run.report, self._tree, scope)
 
+    def would_list(self, filters: Filters) -> Callable[[str], bool]:
+        with ignoring(Code.PATH_NOT_FOUND):
+            scope = Scope(filters, self._tree.root)
+            return lambda path: not self._tree.is_lone_file and path.startswith(scope.root) and scope.wants_path(path)
+        return lambda _: False
+
+    def key(self, path: str) -> str:
+        return f"{self._tree.library}/{path.casefold()}"
+
+    def find(self, path: str) -> SourceFile | None:
+        return None
+
+    def refuse_delta_tables(self, root: str, files: Iterable[SourceFile]) -> None:
+        """Accept every file, since no engine keeps a Delta table in SharePoint."""
+
     def file(self, item: Item) -> SourceFile:
-        facts = self._tree.facts(item)
-        key = f"{self._tree.library}/{item.path.casefold()}"
+        facts, key = self._tree.facts(item), self.key(item.path)
         version = short_hash(f"{facts.tag} {item.size} {facts.hash}", 16)
         return SourceFile(item, key, f"{self._tree.library}/{facts.id}", version, facts.hash)
 
@@ -164,4 +242,5 @@ class SharePointFolder:
                 raise
             failure.message = f"'{file.item.path}': {failure.message}"
             raise
-        return OpenedFile(self.file(written), scratch.file, scratch.close)
+        current = self.file(written)
+        return OpenedFile(current, scratch.file, scratch.close, lambda: current.hash)

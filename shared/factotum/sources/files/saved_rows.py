@@ -1,7 +1,7 @@
 """Saves the rows of each file that a job has read, so that a later worker need not read that version again."""
 
 import pickle
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -33,7 +33,7 @@ def is_saved(run: Run, file: SourceFile) -> bool:
 
 
 def save_while_reading(
-    run: Run, listed: SourceFile, opened: SourceFile, file_rows: Iterable[FileRows]
+    run: Run, listed: SourceFile, as_read: Callable[[], SourceFile], file_rows: Iterable[FileRows]
 ) -> Iterator[FileRows]:
     """Yield a file's rows, and save them in the job's journal.
 
@@ -48,11 +48,14 @@ def save_while_reading(
         parts.append(journal.add_part(_serialize(rows)))
         yield rows
     notes = {"warnings": run.report.warnings[earlier_warnings:], "doubts": list(run.report.progress.doubts)}
+    opened = as_read()
     entry = {"parts": parts, "as read": [opened.version, opened.hash]} | notes
     journal.add([(_journal_key(listed), orjson.dumps(entry))])
 
 
-def load_saved(report: RunReport, journal: Journal, listed: SourceFile) -> tuple[SourceFile, Iterator[FileRows]]:
+def load_saved(
+    report: RunReport, journal: Journal, listed: SourceFile
+) -> tuple[Callable[[], SourceFile], Iterator[FileRows]]:
     """Return a saved file's version and rows, and repeat the warnings and doubts from reading it."""
     entry = orjson.loads(journal.get(_journal_key(listed)) or b"")
     for warning in entry["warnings"]:
@@ -61,7 +64,7 @@ def load_saved(report: RunReport, journal: Journal, listed: SourceFile) -> tuple
         report.progress.doubt(doubt)
     version, content_hash = entry["as read"]
     rows = (_deserialize(journal.get(part) or b"") for part in entry["parts"])
-    return listed._replace(version=version, hash=content_hash), rows
+    return lambda: listed._replace(version=version, hash=content_hash), rows
 
 
 def _serialize(rows: FileRows) -> bytes:

@@ -2,32 +2,33 @@
 
 import collections
 import contextlib
-from collections.abc import Generator, Iterator
-from dataclasses import dataclass, field
+import sys
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass, field, replace
 
+from factotum.contracts.reader import Unreadable
 from factotum.contracts.source import ReadOutcome, RequestCounts, SourceBatch, SourceInfo
 from factotum.core.codes import Code
-from factotum.core.errors import Failure
+from factotum.core.errors import Failure, Restart
 from factotum.core.journal import Journal
-from factotum.core.listing.filters import Filters
 from factotum.core.listing.items import Item
-from factotum.core.listing.order import SortOrder
-from factotum.core.memory import Use
 from factotum.core.parallel import chain_in_parallel
 from factotum.core.run import Run
 from factotum.core.text.exact import Json
-from factotum.formats.readers.unpacking import is_data
+from factotum.formats.registry import format_by_extension
 from factotum.sources.files.contents import FileRowsReader
 from factotum.sources.files.folders import SMALL_FILE_BYTES, Folder, OpenedFile, SourceFile
+from factotum.sources.files.landing import Landing
+from factotum.sources.files.partitions import partitions_of, with_partitions
 from factotum.sources.files.saved_rows import FileRows, is_saved, load_saved, save_while_reading
-from factotum.sources.files.versions import FilesWatermark, FileVersions
+from factotum.sources.files.selection import ChosenFile, Selection
 from factotum.table.collect import Collector
 from factotum.table.shape import SinkShape
 from factotum.table.values.types import WIDE_SCALE
 
 _TYPED_BY_THEIR_START = ("csv", "parquet")
-_MEMORY_USE = Use("The list of files", "Read one subfolder in each request")
-_BYTES_PER_FILE = 900
+_MAX_FILES_IN_REPLY = 1000  # a load's state keeps its latest replies
+_AsRead = Callable[[], SourceFile]  # gives the version that was read, once its rows have been
 
 
 @dataclass
@@ -36,154 +37,185 @@ class FilesSource:
 
     run: Run
     info: SourceInfo
-    folder: Folder
-    filters: Filters
-    order: SortOrder | None  # if it is given, the rows of a later or newer file count as newer
-    top: int | None
+    selection: Selection
     contents: FileRowsReader
-    concurrency: int
-    since: FilesWatermark | None = None
-    not_found_is_empty: bool = False
-    _versions: FileVersions = field(default_factory=lambda: FileVersions(FilesWatermark()))
-    _listed_count: int = 0
+    partition_root: str | None = None  # a prefix. By default, that of the listed folder
+    landing: Landing | None = None
+    _archived_as: dict[str, str] = field(default_factory=dict)  # by key
+    _files: list[Json] = field(default_factory=list)  # for the reply
+    _spilled: Json | None = None
     _due_count: int = 0
     _read_count: int = 0
     _has_ended: bool = False
 
     def read(self) -> Generator[SourceBatch, None, None]:
         """Yield the rows of every file that is due."""
-        self._versions = FileVersions(self.since or FilesWatermark())
-        files = self._list_files()
-        ranks = self._rank_files(files)
-        due = self._new_or_changed(self.since, files, ranks) if self.since else files
-        self._due_count = len(due)
+        self.contents.earlier_columns = self.selection.versions.columns
+        chosen = self.selection.choose(self._is_set_aside)
+        ranks, self._due_count = self.selection.ranks(chosen), len(chosen)
+        self._plan_archive(chosen)
         if self.run.journal and self.run.journal.is_resumed:
-            self._save_unsaved(self.run.journal, due)
-        with contextlib.closing(self._open_each(due)) as opened:
-            for listed, file, file_rows in opened:
-                rows = 0
-                for batch in self.contents.batches(listed.item.path, file_rows, ranks.get(listed.key)):
-                    rows += len(batch.records)
-                    yield batch
-                self._read_count += 1
-                self.run.report.progress.files_read.add()
-                if self.since:
-                    self._versions.note_loaded(file, had_rows=bool(rows))
+            self._save_unsaved(self.run.journal, chosen)
+        with contextlib.closing(self._open_each(chosen)) as opened:
+            for one, as_read, file_rows in opened:
+                yield from self._read_file(one, as_read, file_rows, ranks.get(one.file.key))
+        self._refuse_repeats()
+        if self.landing and len(self._files) > _MAX_FILES_IN_REPLY:
+            self._spilled = self.landing.write_list(self._files)
         self._has_ended = True
 
-    def _save_unsaved(self, journal: Journal, due: list[SourceFile]) -> None:
+    def _plan_archive(self, chosen: list[ChosenFile]) -> None:
+        """Choose each file's path in the archive, and account for the files whose content was loaded before."""
+        selection, landing, archived_as = self.selection, self.landing, self._archived_as
+        loaded_before = selection.sent_again
+        if landing and (archive := landing.archive):
+
+            def choose_path(file: SourceFile) -> None:
+                archived_as[file.key] = landing.free_path(file, selection.root, archive, selection.versions)
+
+            loaded_before = loaded_before + selection.unchanged
+            selection.for_each([*loaded_before, *(one.file for one in chosen if not one.label)], choose_path)
+        for file in loaded_before:
+            selection.versions.note_unchanged(file, archived_as.get(file.key))
+            self._account_for(file, {"status": "skipped", "reason": "Its content was loaded before."})
+
+    def _account_for(self, file: SourceFile, outcome: Json) -> None:
+        """List a file in the reply, and plan its move to the archive if there is one."""
+        if self.landing and (to := self._archived_as.get(file.key)):
+            self.landing.plan_move(file, to)
+            outcome |= {"movedTo": to}
+        self._files.append({"path": file.item.path} | outcome)
+
+    def _read_file(
+        self, one: ChosenFile, as_read: _AsRead, file_rows: Iterator[FileRows], rank: int | None
+    ) -> Iterator[SourceBatch]:
+        """Yield one file's batches, and note that the file was loaded or set aside."""
+        versions, moved_to = self.selection.versions, self._archived_as.get(one.file.key)
+        root = self.selection.root if self.partition_root is None else self.partition_root
+        partitions, label = partitions_of(one.arrival.path, root), one.label or moved_to
+        rows, has_delivered = 0, False
+        try:
+            for records, part in self.contents.batches(one.file.item.path, file_rows, rank):
+                rows, has_delivered = rows + len(records), True
+                part = replace(part, path=label) if label else part
+                yield SourceBatch(with_partitions(records, partitions) if partitions else records, part)
+            if not rows:
+                self._check_may_be_empty(one.file)
+        except Unreadable as failure:
+            self._set_aside(one, failure, has_delivered=has_delivered)
+            return
+        self._read_count += 1
+        self.run.report.progress.files_read.add()
+        if one.label:
+            self._files.append({"path": one.file.item.path, "status": "reloaded", "rows": rows})
+            return
+        file = as_read()
+        if versions.reuses_name(file):
+            message = f"""'{file.item.path}' was loaded and then removed, and a new file with that name would replace its rows. If this is a new delivery, add afterLoad, or put a date in each file's name. If it is a correction, add "allow": ["NameReused"]."""
+            self.run.report.fail_unless_allowed(Failure(Code.NAME_REUSED, message))
+        if self.selection.since:
+            versions.note_loaded(file, moved_to, had_rows=bool(rows))
+        self._account_for(file, {"status": "loaded", "rows": rows})
+
+    def _check_may_be_empty(self, file: SourceFile) -> None:
+        """Raise if a file with no rows has no bytes either, or would take away the rows of an earlier version."""
+        since, where = self.selection.since, (f"'{file.item.path}'",)
+        if not file.item.size and format_by_extension(file.item.path) != "jsonl":  # no records are no lines
+            problem = 'It has no bytes, as when an upload fails. Have it sent again. If that is how its sender says "no rows", add "allow": ["EmptyFile"].'
+            self.run.report.fail_unless_allowed(Unreadable(problem, Code.EMPTY_FILE, where))
+        if since and not since.may_empty and self.selection.versions.replaces_rows(file):
+            problem = 'It has no rows now, and would take away those that it had. Have it sent again. To delete those rows, add "minRows": 0.'
+            raise Unreadable(problem, Code.TOO_FEW_ROWS, where)
+
+    def _is_set_aside(self, file: SourceFile) -> bool:
+        """Set a file aside if this run has found it to be bad, and say whether it has."""
+        if not (self.landing and self.landing.quarantine and (problem := self.landing.known_problem(file))):
+            return False
+        self._files.append(self.landing.set_aside(file, problem, self.selection.root, self.selection.versions))
+        return True
+
+    def _set_aside(self, one: ChosenFile, failure: Unreadable, *, has_delivered: bool) -> None:
+        """Set an unreadable file aside, or raise. Start the read over if the file has already affected it."""
+        # On a first run nothing shows which of two unlike files is the odd one.
+        is_unclear = failure.code is Code.FILES_DIFFER and not self.selection.versions.columns
+        if not (self.landing and self.landing.quarantine) or one.label or is_unclear:
+            raise failure
+        self.landing.remember_problem(one.file, failure)
+        self._is_set_aside(one.file)
+        self._due_count -= 1
+        if has_delivered or self.selection.is_ranked:
+            raise Restart(failure, limit=sys.maxsize)  # `maxFiles` is the limit
+
+    def _refuse_repeats(self) -> None:
+        """Raise if a new blob seems to be a loaded blob that someone has moved."""
+        for path, loaded in self.selection.versions.settle_repeats(lambda key: bool(self.selection.folder.find(key))):
+            message = f"""'{path}' has the same bytes as '{loaded}', which was loaded before, so its rows would come twice. Leave it out with exclude, and let afterLoad move loaded files. If it is a new delivery, add "allow": ["FileRepeated"]."""
+            self.run.report.fail_unless_allowed(Failure(Code.FILE_REPEATED, message))
+
+    def _save_unsaved(self, journal: Journal, chosen: list[ChosenFile]) -> None:
         """Save every remaining file before any is delivered, so that only the job's last worker loads saved rows."""
         journal.note_caught_up()
-        unsaved = [file for file in due if not is_saved(self.run, file)]
+        unsaved = [one for one in chosen if not is_saved(self.run, one.file)]
         # Files that keep changing would otherwise send the job from worker to worker for ever.
         were_all_saved = journal.read_note(note := f"all files saved {self.run.attempt.name}")
         with (
             journal.without_pause() if were_all_saved else contextlib.nullcontext(),
             contextlib.closing(self._open_each(unsaved)) as opened,
         ):
-            for _, _, file_rows in opened:
-                collections.deque(file_rows, maxlen=0)
+            for one, _, file_rows in opened:
+                try:
+                    collections.deque(file_rows, maxlen=0)
+                except Unreadable as failure:
+                    self._set_aside(one, failure, has_delivered=True)
             journal.note(note, True)
             self.run.may_pause()
 
     def _open_each(
-        self, files: list[SourceFile]
-    ) -> Generator[tuple[SourceFile, SourceFile, Iterator[FileRows]], None, None]:
-        """Yield each file as it was listed, the version that was read, and its rows."""
-        run = self.run
-        fetched = chain_in_parallel(run.deadline, map(self._open_if_small, files), self.concurrency)
-        with contextlib.closing(fetched):
-            for file, prefetched in zip(files, fetched, strict=True):
-                if run.journal and is_saved(run, file):
-                    yield file, *load_saved(run.report, run.journal, file)
+        self, chosen: list[ChosenFile]
+    ) -> Generator[tuple[ChosenFile, _AsRead, Iterator[FileRows]], None, None]:
+        """Yield each file as it was chosen, the version that was read, and its rows."""
+        run, downloads = self.run, (self._open_if_small(one.file) for one in chosen)
+        with contextlib.closing(chain_in_parallel(run.deadline, downloads, self.selection.concurrency)) as fetched:
+            for one, prefetched in zip(chosen, fetched, strict=True):
+                if run.journal and is_saved(run, one.file):
+                    yield one, *load_saved(run.report, run.journal, one.file)
                     continue
                 run.may_pause()
-                with contextlib.closing(prefetched or self._open(file)) as opened:
-                    rows = self.contents.read_rows(file.item.path, opened.content)
-                    yield file, opened.file, save_while_reading(run, file, opened.file, rows)
-
-    def _new_or_changed(
-        self, since: FilesWatermark, files: list[SourceFile], ranks: dict[str, int]
-    ) -> list[SourceFile]:
-        """Return the files that an incremental run must read."""
-        self.contents.earlier_columns = self._versions.columns
-        due = {file.key for file in files if self._versions.is_due(file)}
-        if not (due and ranks and since.upserts):
-            return [file for file in files if file.key in due]
-        # An earlier file that comes late must not undo what later ones have corrected.
-        earliest = min(ranks[key] for key in due)
-        later = [file for file in files if file.key not in due and ranks[file.key] > earliest]
-        if later and not since.only_upserts:
-            message = f"A new or changed file comes before '{later[0].item.path}' in orderBy, and would undo its upsert. Give the upsert a request of its own, which reads later files again."
-            raise Failure(Code.FILE_CHANGED, message)
-        return [file for file in files if file.key in due or ranks[file.key] > earliest]
-
-    def _accept_no_files(self, failure: Failure) -> None:
-        """Raise the failure, unless the caller allows no files, or this is an incremental load that has had a file."""
-        if self.not_found_is_empty:
-            self.run.report.progress.doubt("no file was found, and the files may only be late. Check the folder")
-        elif not self.since or self.since.is_full_read:
-            failure.message += ' Only if some days have no file, add "notFoundIsEmpty": true.'
-            raise failure
-
-    def _list_files(self) -> list[SourceFile]:
-        order = self.order or SortOrder()
-        try:
-            scope, batches = self.folder.listing(self.filters)
-        except Failure as failure:
-            # Without a hierarchical namespace, a folder goes with its last file.
-            if failure.code is not Code.PATH_NOT_FOUND:
-                raise
-            self._accept_no_files(failure)
-            self.run.report.warn(f"{self.folder.label} does not exist now, so there was nothing to load.")
-            return []
-        data = ([item for item in batch if item.size is not None and is_data(item.path)] for batch in batches)
-        files: list[SourceFile] = []
-        for batch in [order.first(data, self.top, scope)] if self.top else data:
-            self._listed_count += len(batch)
-            # An unchanged file matters only for its rank, and a landing folder may have a million.
-            files += [
-                file for file in map(self.folder.file, batch) if not self._versions.note_listed(file) or self.order
-            ]
-            self.run.memory.keep(_MEMORY_USE, _BYTES_PER_FILE * len(files))
-        if not self._listed_count:
-            message = f"No file in {self.folder.label} passes the filters. Check them with a listing."
-            self._accept_no_files(Failure(Code.NO_MATCHING_FILE, message))
-        return sorted(files, key=lambda file: order.key(file.item), reverse=order.descending)
-
-    def _rank_files(self, files: list[SourceFile]) -> dict[str, int]:
-        """Return each file's rank by its key. In an upsert the higher rank wins. Without `orderBy` there are none."""
-        order = self.order
-        if order is None or order.field == "size":
-            return {}
-        values = {file.key: file.item.path if order.field == "path" else order.key(file.item)[0] for file in files}
-        ranks = {value: rank for rank, value in enumerate(sorted(set(values.values())))}
-        return {key: ranks[value] for key, value in values.items()}
+                with contextlib.closing(prefetched or self._open(one.file)) as opened:
+                    rows = self.contents.read_rows(one.file.item.path, opened.content)
+                    yield one, opened.hashed, save_while_reading(run, one.file, opened.hashed, rows)
 
     def _open_if_small(self, file: SourceFile) -> Iterator[OpenedFile | None]:
         """Yield a file opened if it is small and not saved, or else None."""
         yield self._open(file) if (file.item.size or 0) <= SMALL_FILE_BYTES and not is_saved(self.run, file) else None
 
     def _open(self, file: SourceFile) -> OpenedFile:
-        return self.folder.open(file, self._versions.old_hash(file))
+        return self.selection.folder.open(file, self.selection.versions.old_hash(file))
 
     def outcome(self) -> ReadOutcome:
         """Return the counts, the evidence for the end, and the watermark of an incremental load."""
-        evidence = f"The listing ended with {self._listed_count} files, and each of the {self._due_count} due was read to its end."
+        since, versions, listed = self.selection.since, self.selection.versions, self.selection.listed_count
+        evidence = f"The listing ended with {listed} files, and each of the {self._due_count} due was read to its end."
         ended = {"stopReason": "last file", "evidence": evidence} if self._has_ended else {}
         paging = {"method": "files", "stopReason": None, "evidence": None, "total": None} | ended
-        notes = {
+        set_aside = sum(file["status"] == "setAside" for file in self._files)
+        notes: Json = {
             "filesRead": self._read_count,
-            "filesSkipped": self._listed_count - self._due_count,
+            "filesSkipped": listed - self._due_count - set_aside + self.selection.unlisted_count,
+            **({"filesSetAside": set_aside} if self.landing and self.landing.quarantine else {}),
+            # No `files` at all, so that a ForEach fails instead of seeing only some.
+            **({"filesBlob": self._spilled} if len(self._files) > _MAX_FILES_IN_REPLY else {"files": self._files}),
             "found": self.contents.found(),
         }
         counts = RequestCounts(self._read_count)
-        if not self.since:
+        if not since:
             return ReadOutcome(counts, paging, notes=notes)
-        is_full, versions = self.since.is_full_read, self._versions
+        is_full = since.is_full_read
         notes["incremental"] = {"fullRead": is_full}
         watermark = versions.changes(self.contents.columns()) if self._has_ended else None
-        return ReadOutcome(counts, paging, is_full, watermark, notes, versions.files(), {"files": versions.count})
+        moves = [list(move) for move in self.landing.moves] if self.landing else []
+        position = {"files": versions.count}
+        return ReadOutcome(counts, paging, is_full, watermark, notes, versions.files(), position, moves=moves)
 
 
 def read_structure(run: Run, folder: Folder, contents: FileRowsReader, item: Item) -> list[Json]:

@@ -1,0 +1,199 @@
+"""Chooses the files that a run reads, and ranks them for an upsert."""
+
+import contextlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from factotum.contracts.source import SourceMissing
+from factotum.core.codes import Code
+from factotum.core.errors import Failure
+from factotum.core.listing.filters import Filters
+from factotum.core.listing.items import Item
+from factotum.core.listing.order import SortOrder
+from factotum.core.memory import Use
+from factotum.core.parallel import for_each
+from factotum.core.run import Run
+from factotum.formats.readers.unpacking import is_data
+from factotum.sources.files.folders import Folder, SourceFile
+from factotum.sources.files.versions import FilesWatermark, FileVersions, VersionEntry
+
+_MEMORY_USE = Use("The list of files", "Read one subfolder in each request")
+_BYTES_PER_FILE = 900
+_ACCEPT_NO_FILES = ' Only if some days have no file, add "notFoundIsEmpty": true.'
+
+
+class ChosenFile(NamedTuple):
+    """A file to read."""
+
+    file: SourceFile
+    arrival: Item  # the path and time with which the file first came, which give its place in `orderBy`
+    label: str = ""  # only for a loaded file that is read again: the `$$FILEPATH` of its rows
+
+
+@dataclass
+class Selection:
+    """Lists a folder once, and compares its files with those that an incremental load has loaded."""
+
+    run: Run
+    folder: Folder
+    filters: Filters
+    order: SortOrder | None  # if it is given, the rows of a later or newer file count as newer
+    top: int | None
+    concurrency: int
+    since: FilesWatermark | None
+    not_found_is_empty: bool
+    versions: FileVersions = field(init=False)
+    root: str = ""  # the prefix of the listed files
+    listed_count: int = 0
+    unlisted_count: int = 0  # of the chosen files
+    sent_again: list[SourceFile] = field(default_factory=list)  # they have a new version, and the same content
+    unchanged: list[SourceFile] = field(default_factory=list)  # only kept for `orderBy` or an archive
+
+    def __post_init__(self) -> None:
+        self.versions = FileVersions(self.since or FilesWatermark())
+
+    @property
+    def is_ranked(self) -> bool:
+        return self.order is not None and self.order.field != "size"
+
+    def choose(self, is_set_aside: Callable[[SourceFile], bool]) -> list[ChosenFile]:
+        """Return the files to read, in order."""
+        files = self._list_files()
+        if self.since:
+            files = self._new_or_changed(files)
+        self.folder.refuse_delta_tables(self.root, files)
+        chosen = [ChosenFile(file, file.item) for file in files if not is_set_aside(file)]
+        if chosen and self.is_ranked and self.since and self.since.upserts:
+            chosen += self._later_files(self.since, chosen)
+        order = self.order or SortOrder()
+        return sorted(chosen, key=lambda one: order.key(one.arrival), reverse=order.descending)
+
+    def ranks(self, chosen: list[ChosenFile]) -> dict[str, int]:
+        """Return each file's rank by its key. In an upsert the higher rank wins. Without `orderBy` there are none."""
+        values = {one.file.key: self._place(one.arrival) for one in chosen if self.is_ranked}
+        ranks = {value: rank for rank, value in enumerate(sorted(set(values.values())))}
+        return {key: ranks[value] for key, value in values.items()}
+
+    def _place(self, item: Item) -> Any:
+        assert self.order
+        return item.path if self.order.field == "path" else self.order.key(item)[0]
+
+    def _list_files(self) -> list[SourceFile]:
+        order = self.order or SortOrder()
+        try:
+            scope, batches = self.folder.listing(self.filters)
+        except Failure as failure:
+            if failure.code is not Code.PATH_NOT_FOUND:
+                raise
+            self._accept_no_folder(failure)
+            return []
+        self.root = scope.root
+        data = ([item for item in batch if item.size is not None and is_data(item.path)] for batch in batches)
+        keeps_all = self.order or (self.since and self.since.archives)
+        files: list[SourceFile] = []
+        for batch in [order.first(data, self.top, scope)] if self.top and not self.since else data:
+            self.listed_count += len(batch)
+            # An unchanged file seldom matters, and a landing folder may have a million.
+            files += [file for file in map(self.folder.file, batch) if not self.versions.note_listed(file) or keeps_all]
+            self.run.memory.keep(_MEMORY_USE, _BYTES_PER_FILE * len(files))
+        self._note_gone()
+        if not self.listed_count and self.not_found_is_empty:
+            self._doubt_no_files()
+        elif not self.listed_count and (not self.since or self.since.is_full_read):
+            message = f"No file in {self.folder.label} passes the filters. Check them with a listing."
+            raise Failure(Code.NO_MATCHING_FILE, message + _ACCEPT_NO_FILES)
+        return sorted(files, key=lambda file: order.key(file.item), reverse=order.descending)
+
+    def _note_gone(self) -> None:
+        if self.since and self.since.appends_by_path and not self.filters.by_time:
+            would_list = self.folder.would_list(self.filters)
+            self.versions.note_gone(lambda key, path: would_list(path) and key == self.folder.key(path))
+
+    def _doubt_no_files(self) -> None:
+        self.run.report.progress.doubt("no file was found, and the files may only be late. Check the folder")
+
+    def _accept_no_folder(self, failure: Failure) -> None:
+        """Raise unless the caller accepts a missing folder, or the load has emptied the folder itself.
+
+        Without a hierarchical namespace, a folder goes with its last file.
+        """
+        self._note_gone()
+        if self.not_found_is_empty:
+            self._doubt_no_files()
+            self.run.report.warn(f"{self.folder.label} does not exist now, so there was nothing to load.")
+        elif not self.since:
+            failure.message += _ACCEPT_NO_FILES
+            raise failure
+        elif self.since.is_reset or not self.versions.has_moved_any(self.folder.would_list(Filters())):
+            raise SourceMissing(failure.message + _ACCEPT_NO_FILES, self.versions.gone())
+
+    def _new_or_changed(self, files: list[SourceFile]) -> list[SourceFile]:
+        """Return the files whose content the load has not loaded, and note the others."""
+        versions, is_newest_only = self.versions, bool(self.top and self.order and self.order.descending)
+        due = {file.key: file for file in files if versions.is_due(file)}
+        self.unchanged = [file for file in files if file.key not in due]
+        previous = {key: entry for key, file in due.items() if (entry := versions.previous(file))}
+        same = self._with_loaded_content([(due[key], entry) for key, entry in previous.items()])
+        self.sent_again = [same[key] for key in due if key in same]
+        candidates = files[: self.top] if is_newest_only else files
+        return [file for file in candidates if file.key in due and file.key not in same][: self.top]
+
+    def _with_loaded_content(self, pairs: list[tuple[SourceFile, VersionEntry]]) -> dict[str, SourceFile]:
+        """Return, by key, the files that have the content of their entries."""
+        same: dict[str, SourceFile] = {}
+
+        def compare(pair: tuple[SourceFile, VersionEntry]) -> None:
+            file, entry = pair
+            if entry.needs_hash(file):
+                with contextlib.closing(self.folder.open(file, "")) as opened:
+                    file = opened.hashed()
+            if entry.holds(file):
+                same[file.key] = file
+
+        self.for_each(pairs, compare)
+        return same
+
+    def for_each(self, values: list[Any], work: Callable[[Any], object]) -> None:
+        """Call `work` for each value, as many at once as the request's `concurrency`."""
+        if values:
+            for_each(self.run.deadline, values, work, min(len(values), self.concurrency))
+
+    def _later_files(self, since: FilesWatermark, due: list[ChosenFile]) -> list[ChosenFile]:
+        """Return the loaded files that come after a due file, so that a late file does not undo their corrections."""
+        first = min((one.arrival for one in due), key=self._place)
+        earliest, later = self._place(first), []
+        for file in (*self.unchanged, *self.sent_again):
+            entry = self.versions.previous(file)
+            arrival = Item(file.item.path, file.item.size, (entry and entry.modified) or file.item.modified)
+            if self._place(arrival) > earliest:
+                later.append(ChosenFile(file, arrival, entry.label if entry else file.item.path))
+        if later and not since.only_upserts:
+            message = f"A new or changed file comes before '{later[0].file.item.path}' in orderBy, and would undo its upsert. Give the upsert a request of its own, which reads later files again."
+            raise Failure(Code.FILE_CHANGED, message)
+        listed = [*self.unchanged, *self.sent_again, *(one.file for one in due)]
+        paths, ids = {file.item.path for file in listed}, {file.id for file in listed}
+        unlisted = {
+            key: (arrival, entry)
+            for key, arrival, entry in self.versions.with_rows()
+            if arrival.path.startswith(self.root) and arrival.path not in paths and (entry.id or key) not in ids
+            if self._place(arrival) > earliest and key == self.folder.key(entry.path or key)
+        }
+        found = self._find_loaded((key, entry) for key, (_, entry) in unlisted.items() if since.only_upserts)
+        if lost := [arrival.path for key, (arrival, _) in unlisted.items() if key not in found]:
+            fix = "Put that file back, and list it too" if since.only_upserts else "Give the upsert its own request"
+            message = f"""'{first.path}' comes before '{lost[0]}' in orderBy, and could undo its rows, but this run cannot upsert that file again. {fix}. If the late file may win, add "allow": ["LateFile"]."""
+            self.run.report.fail_unless_allowed(Failure(Code.LATE_FILE, message))
+        self.unlisted_count = len(found)
+        return later + [ChosenFile(file, unlisted[key][0], unlisted[key][1].label) for key, file in found.items()]
+
+    def _find_loaded(self, entries: Iterable[tuple[str, VersionEntry]]) -> dict[str, SourceFile]:
+        """Return, by key, the loaded files that are still as they were loaded."""
+        pairs: list[tuple[SourceFile, VersionEntry]] = []
+
+        def find(pair: tuple[str, VersionEntry]) -> None:
+            if file := self.folder.find(pair[0]):
+                pairs.append((file, pair[1]))
+
+        self.for_each(list(entries), find)
+        return self._with_loaded_content(pairs)
