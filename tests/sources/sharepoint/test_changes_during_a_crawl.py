@@ -107,3 +107,33 @@ def test_a_file_that_moves_during_the_crawl_is_listed_once(app, library, graph, 
     graph.fail(lambda request: request.path.endswith(f"{second.id}/children"), move_first, times=1)
     request = {"url": f"https://{HOST}/sites/Finance/Shared Documents/in", "concurrency": 1}
     assert paths(app.ok("CrawlSharePoint", request | {"itemFields": "path"})) == [target]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("history", ["first copy", "delta is refused", "a is listed", "a is passed over"])
+def test_a_file_that_moves_during_a_copy_is_copied(app, lake, library, once_before, history):
+    request = {"url": URL, "concurrency": 1, "sink": lake.at("out"), "deleteMissing": True}
+    library.delta.is_refused = history == "delta is refused"
+    fill(library, "a/1", "b/y/2")
+    if history.startswith("a is"):
+        app.ok("CopySharePoint", request)
+    fill(library, "b/3", "b/y/new", *(["a/1"] if history == "a is listed" else []))
+    once_before("b", 1, lambda: library.move("b/y/new", "a/new"))
+    for _ in range(2):
+        reply = app.ok("CopySharePoint", request)
+        assert lake.names() == ["out/a/1", "out/a/new", "out/b/3", "out/b/y/2"]
+        assert reply["filesCopied"] + reply["filesSkipped"] == 4
+
+
+@pytest.mark.slow
+def test_a_file_that_moves_just_before_its_download_is_copied(app, lake, library, sharepoint):
+    fill(library, "a/1")
+    library.put("b")
+
+    def move_first(request, handler):
+        library.move("a/1", "b/1")
+        return handler(request)
+
+    sharepoint.downloads.fail(lambda _: True, move_first, times=1)
+    app.ok("CopySharePoint", {"url": URL, "sink": lake.at("out")})
+    assert [lake.read(name) for name in lake.names()] == [b"x"]

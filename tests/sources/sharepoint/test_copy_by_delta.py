@@ -103,7 +103,7 @@ def test_a_change_during_the_first_crawl_is_not_lost(copy, library, graph, lake)
         library.put(f"{ROOT}/late.txt", b"x")
         return response
 
-    graph.fail(lambda request: request.path.endswith("/content"), edit_afterwards, times=1)
+    graph.fail(lambda one: one.path.endswith("/delta") and one.query.get("token") != "latest", edit_afterwards, times=1)
     copy()
     assert paths(copy()) == ["out/late.txt"]
 

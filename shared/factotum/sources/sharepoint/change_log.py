@@ -75,34 +75,40 @@ class ChangesDuringCrawl:
     """Finds the folders that changed during a crawl. An item that moved into a listed folder would be missed."""
 
     drive: Drive
-    _link: str = ""
+    link: str = ""  # from before the first listing
     _paths: dict[str, str] = field(default_factory=dict)  # of the listed folders, by id
+    _passed_over: dict[str, str] = field(default_factory=dict)  # the same, for the folders that a copy did not list
     _listed_names: set[int] = field(default_factory=set)  # hashes of (folder id, child's name)
 
     def start(self) -> None:
         """Mark the start of the crawl. Call this before the first listing."""
         with contextlib.suppress(MustCrawl):
-            self._link = latest_link(self.drive)
+            self.link = self.link or latest_link(self.drive)
 
     def record_listing(self, folder_id: str, path: str, children: list[DriveItem]) -> None:
         self._paths[folder_id] = path
         self._listed_names.update([hash((folder_id, child["name"].casefold())) for child in children])
+
+    def record_passing_over(self, folder_id: str, path: str) -> None:
+        self._passed_over[folder_id] = path
 
     def is_new_name(self, folder_id: str, name: str) -> bool:
         """Say whether the folder's first listing had no item of this name."""
         return hash((folder_id, name.casefold())) not in self._listed_names
 
     def folders_to_list_again(self, was_seen: Callable[[str], bool]) -> dict[str, str]:
-        """Return the paths of the changed folders, by id. Return every listed folder if the delta cannot be read."""
-        if not self._link:
-            return dict(self._paths)
+        """Return the paths of the changed folders, by id. Return every visited folder if the delta cannot be read."""
+        # A copy that has listed nothing cannot have missed an item between two listings.
+        visited = self._paths and self._paths | self._passed_over
+        if not (visited and self.link):
+            return visited
         try:
-            changes, _ = read_changes(self.drive, self._link, _id_and_parent)
+            changes, _ = read_changes(self.drive, self.link, _id_and_parent)
         except MustCrawl:
-            return dict(self._paths)
+            return visited
         # Delta also reports the folders above each change.
         parents = {item["parent"] for item in changes if not (item["isFolder"] and was_seen(item["id"]))}
-        return {folder_id: path for folder_id, path in self._paths.items() if folder_id in parents}
+        return {folder_id: path for folder_id, path in visited.items() if folder_id in parents}
 
 
 def _id_and_parent(entry: DriveItem) -> DriveItem:
@@ -173,18 +179,15 @@ class DriveChanges:
 
     def __init__(self, drive: Drive, root: str) -> None:
         self._drive, self._root = drive, root
-        self._link = ""
+        self.link = ""
         self.index: FolderIndex | None = None
-        self.is_in_use = False  # true once a copy asks for changes, even if Graph refuses
 
     def begin(self) -> None:
-        self.is_in_use = True
-        self._link = latest_link(self._drive)
+        self.link = latest_link(self._drive)
         self.index = FolderIndex(self._root)
 
     def follow(self, saved: dict[str, Any], scope: Scope) -> dict[str, str | None]:
-        self.is_in_use = True
-        entries, self._link = read_changes(self._drive, saved["link"], _reduce_entry)
+        entries, self.link = read_changes(self._drive, saved["link"], _reduce_entry)
         folders = {folder_id: KnownFolder(*known) for folder_id, known in saved["folders"].items()}
         index = FolderIndex(self._root, folders)
         files = _DeltaRound(self._drive, index, scope).changed_files(entries)
@@ -203,7 +206,7 @@ class DriveChanges:
 
     def to_save(self) -> dict[str, Any]:
         assert self.index
-        return {"link": self._link, "folders": {folder_id: list(known) for folder_id, known in self.index.now.items()}}
+        return {"link": self.link, "folders": {folder_id: list(known) for folder_id, known in self.index.now.items()}}
 
 
 def _reduce_entry(entry: DriveItem) -> DriveItem:

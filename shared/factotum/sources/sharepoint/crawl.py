@@ -34,8 +34,8 @@ class Crawl:
     source: SharePointSource
     start: CrawlRoot
     scope: Scope
+    during_crawl: ChangesDuringCrawl
     index: FolderIndex | None = None  # lets a copy skip the folders that have not changed
-    during_crawl: ChangesDuringCrawl | None = None  # None for a copy whose next run reads those changes
     _short: dict[str, ShortFolder] = field(default_factory=dict)  # by path
     _seen_ids: set[int] = field(default_factory=set)  # hashes of ids
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -54,13 +54,12 @@ class Crawl:
         if "file" in start.entry:
             yield self.scope.keep(self._to_items({start.path: start.entry}))
             return
-        if self.during_crawl:
-            self.during_crawl.start()
+        self.during_crawl.start()
         yield from self._explore([Task("", partial(self._visit_folder, start.entry, start.path))])
-        if self.during_crawl:
-            folders = self.during_crawl.folders_to_list_again(self._was_seen).items()
-            list_again = partial(self._list_again, self.during_crawl)
-            yield from self._explore([Task(path, partial(list_again, folder_id, path)) for folder_id, path in folders])
+        folders = self.during_crawl.folders_to_list_again(self._was_seen).items()
+        yield from self._explore(
+            [Task(path, partial(self._list_again, folder_id, path)) for folder_id, path in folders]
+        )
         if self.short_folders and not self.source.check_total:
             problem = _describe_short_folders(self.short_folders)
             run.report.warn(f"{problem} They were left out, since checkTotal is false.")
@@ -81,14 +80,13 @@ class Crawl:
         if self.index:
             left_out = [[child["name"], reason] for child in listed if (reason := why_left_out(child))]
             self.index.record_listing(entry["id"], prefix, len(listed) if is_complete else SHORT_FOLDER, left_out)
-        if self.during_crawl:
-            self.during_crawl.record_listing(entry["id"], path, listed)
+        self.during_crawl.record_listing(entry["id"], path, listed)
         yield from self._visit_children(children)
 
     def _was_seen(self, item_id: str) -> bool:
         return hash(item_id) in self._seen_ids
 
-    def _list_again(self, during_crawl: ChangesDuringCrawl, folder_id: str, path: str) -> Iterator[_Step]:
+    def _list_again(self, folder_id: str, path: str) -> Iterator[_Step]:
         """List a folder that changed during the crawl, and visit the items that are new in it."""
         if (folder := self.drive.item(folder_id)) is None:
             return
@@ -98,7 +96,7 @@ class Crawl:
             child_path = join(path, child["name"])
             if self._was_seen(child["id"]):
                 continue
-            if during_crawl.is_new_name(folder_id, child["name"]):
+            if self.during_crawl.is_new_name(folder_id, child["name"]):
                 new[child_path] = child
             elif self._is_wanted(child_path) and not self._was_created_during_run(child):
                 raise _items_moved(child_path)  # another item now has a path that was already listed
@@ -122,6 +120,7 @@ class Crawl:
     def _visit_saved_folder(self, index: FolderIndex, folder_id: str, path: str) -> Iterator[_Step]:
         """Visit an unchanged folder without listing it."""
         index.pass_over(folder_id, as_prefix(path))
+        self.during_crawl.record_passing_over(folder_id, path)
         subfolders, files = index.subfolders(folder_id), index.files.get(folder_id, [])
         self._record_ids([*subfolders, *files], path)
         for name, reason in index.before[folder_id].left_out:

@@ -41,8 +41,8 @@ class SharePointTree:
         self.changes = DriveChanges(self._drive, self.root)
 
     def batches(self, scope: Scope) -> Generator[list[Item], None, None]:
-        during_crawl = None if self.changes.is_in_use else ChangesDuringCrawl(self._drive)
-        crawl = Crawl(self._source, self._start, scope, self.changes.index, during_crawl)
+        during_crawl = ChangesDuringCrawl(self._drive, self.changes.link)
+        crawl = Crawl(self._source, self._start, scope, during_crawl, self.changes.index)
         yield from crawl.batches()
         self._short_folders = crawl.short_folders
 
