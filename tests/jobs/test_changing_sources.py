@@ -9,6 +9,7 @@ from sandbox.graph import throttled
 from sandbox.sharepoint import HOST
 from tests.formats.test_native_types import file_of
 from tests.memory_storage import in_memory
+from tests.operations.test_export_files_moves import ARCHIVE, BAD_AFTER_ROWS, QUARANTINE
 from tests.table_support import parquet
 
 pytestmark = in_memory
@@ -85,3 +86,15 @@ def test_pages_that_are_tables_keep_their_types_from_worker_to_worker(queued, ap
     job = queued({"url": server.url, "pagination": pagination, "sink": lake.file("out.parquet")})
     assert job.succeed()["rowsRead"] == 8 and job.slices > 2
     assert parquet(lake.read("out.parquet")).to_pydict() == {"id": list(range(8)), "ratio": [0.5, float("inf")] * 4}
+
+
+@pytest.mark.slow
+def test_a_bad_file_stays_set_aside_from_worker_to_worker(queued, files, lake, storage, monkeypatch):
+    monkeypatch.setenv("JOB_SLICE_SECONDS", "0.1")
+    files.put({f"{n}.csv": f"id,v\n{n},x\n" for n in "1245"} | {"3.zip": BAD_AFTER_ROWS})
+    storage.fail(lambda one: one.method == "GET" and "/in/" in one.path and time.sleep(0.1), None)
+    load = {"incremental": True, "concurrency": 1, "runId": "r", "sink": lake.file("{runId}.jsonl")}
+    job = queued(lake.at("in") | load | ARCHIVE | QUARANTINE, "ExportFiles")
+    assert drive(job, most=20)["filesSetAside"] == 1 and job.slices > 1
+    assert [row["id"] for row in lake.lines("r.jsonl")] == list("1245")
+    assert lake.names() == ["bad/3.zip", "bad/3.zip.error.txt", *(f"in/done/{n}.csv" for n in "1245"), "r.jsonl"]

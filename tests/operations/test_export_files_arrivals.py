@@ -217,3 +217,9 @@ def test_partition_folders_are_columns(files):
     assert files.rows(folder, folderPath="in/country=DE") == [{"id": "1", "city": "Köln"}]
     assert files.rows(folder, folderPath="in/country=DE", partitionRootPath="in") == [cologne]
     assert "partitionRootPath" in files.fails(folder, 400, partitionRootPath="in/country=DE")
+
+
+def test_a_table_without_the_partition_column_still_loads(files, db):
+    db.run("CREATE TABLE {T} (id int)")
+    files.ok({"country=DE/a.csv": "id\n1\n"}, db.sink("replace"))
+    assert db.rows() == [(1,)] and "country" in str(files.reply)

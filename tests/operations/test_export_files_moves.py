@@ -9,7 +9,7 @@ from tests.file_support import zipped
 from tests.operations.test_export_files import FOLDER, PATH_COLUMN
 from tests.operations.test_export_files_incremental import Nights, append, held, ids, upsert
 from tests.operations.test_export_files_incremental import db as db
-from tests.support import poll
+from tests.support import IS_THOROUGH
 
 pytestmark = [pytest.mark.many_runs, pytest.mark.slow]
 ARCHIVE = {"afterLoad": {"moveTo": "in/done"}}
@@ -84,7 +84,7 @@ def test_a_move_never_overwrites(app, files, lake, db, storage):
     files.put({"a.csv": "id\n1\n"})
     storage.fail(is_a_copy, lambda request, handle: files.put({"done/a.csv": "theirs"}) or handle(request), times=1)
     assert "Another file has taken 'in/done/a.csv'" in nights.run()["warnings"][0]
-    assert [lake.read(name) for name in lake.names()] == [b"id\n1\n", b"theirs"]
+    assert sorted(map(lake.read, lake.names())) == [b"id\n1\n", b"theirs"] and lake.read("in/done/a.csv") == b"theirs"
 
 
 def test_a_refused_move_is_red_and_is_made_by_a_repeat(app, files, lake, db, storage):
@@ -107,13 +107,6 @@ def test_a_bad_file_is_set_aside_with_its_reason(app, files, lake, db, name, dat
     assert lake.names() == [bad["movedTo"], f"bad/b/{name}.error.txt", "in/a.csv", "in/c.csv"]
     assert lake.read(bad["movedTo"]) == data and f"'in/b/{name}'" in bad["reason"]
     assert lake.read(f"bad/b/{name}.error.txt").decode().strip() == bad["reason"]
-
-
-def test_a_job_sets_a_file_aside(app, files, lake, db, worker):
-    files.put({"a.csv": "id,v\n1,x\n", "b.zip": BAD_AFTER_ROWS})
-    request = Nights(app, lake.at("in", sink=append(db)) | ARCHIVE | QUARANTINE).next() | {"async": True}
-    assert poll(app.post("ExportFiles", request).headers["Location"]).json()["filesSetAside"] == 1
-    assert (ids(db), lake.names()) == (["1"], ["bad/b.zip", "bad/b.zip.error.txt", "in/done/a.csv"])
 
 
 def test_too_many_bad_files_are_red_and_nothing_moves(app, files, lake, db):
@@ -226,24 +219,26 @@ class Killer:
     """Refuses every request to storage from some request on, as if the worker had died. Leases still end."""
 
     def __init__(self):
-        self.left, self.kills = None, 0
+        self.left, self.waits_for_copy, self.last_requests = None, False, []
 
     def __call__(self, request, handle):
-        if self.left is None or request.query.get("comp") == "lease":
+        self.waits_for_copy &= not is_a_copy(request)
+        if self.left is None or self.waits_for_copy or request.query.get("comp") == "lease":
             return handle(request)
         self.left -= 1
         if self.left == 0:
-            self.kills += 1
+            self.last_requests.append(request)
             handle(request)  # it takes effect, and its answer is lost
         return handle(request) if self.left > 0 else Response(403)
 
 
-@pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("behavior", ["append", "append by path", "upsert"])
+@pytest.mark.parametrize("seed", range(3 if IS_THOROUGH else 1))
+@pytest.mark.parametrize("behavior", ["append", "append by path", "upsert", "blobs"])
 def test_a_month_of_drops_with_kills(app, files, lake, db, host_storage, behavior, seed):
     chance, killer, upserts = random.Random(f"{behavior} {seed}"), Killer(), behavior == "upsert"
     vendor = Vendor(files, chance, upserts)
     load = {"sink": upsert(db), "orderBy": "name"} if upserts else {"sink": append(db)}
+    load |= {"sink": lake.file("out/{runId}.jsonl")} if behavior == "blobs" else {}
     load |= ARCHIVE | QUARANTINE | ({} if behavior == "append" else PATH_COLUMN)
     nights = Nights(app, lake.at("in") | load)
     host_storage.faults.append(killer)
@@ -251,17 +246,21 @@ def test_a_month_of_drops_with_kills(app, files, lake, db, host_storage, behavio
         vendor.drop(day) if day < 31 else vendor.catch_up()
         request = nights.next(notFoundIsEmpty=not vendor.sent)
         for _ in range(chance.randrange(3)):
-            killer.left = chance.randrange(1, 20)
+            killer.waits_for_copy = chance.random() < 0.4
+            killer.left = chance.randrange(1, 5 if killer.waits_for_copy else 20)
             assert app.post("ExportFiles", request).status_code in (200, 403)
             request = chance.choice([request, nights.next(notFoundIsEmpty=not vendor.sent)])  # a retry, or a new run
         killer.left = None
         app.ok("ExportFiles", request)
-    blobs = {name: lake.read(name) for name in lake.names()}
+    blobs = {name: lake.read(name) for name in lake.names() if not name.startswith("out/")}
+    outputs = [row for name in lake.names() if name.startswith("out/") for row in lake.lines(name)]
+    rows = outputs if behavior == "blobs" else db.reflected()
     notes = {name for name in blobs if name.endswith(".error.txt")}
     bad = {name for name in blobs if name.startswith("bad/")} - notes
-    assert killer.kills > 10 and held(db, "id", "v") == sorted(vendor.rows.items())
+    assert len(killer.last_requests) > 10 and any("/done/" in request.path for request in killer.last_requests)
+    assert sorted((row["id"], row["v"]) for row in rows) == sorted(vendor.rows.items())
     assert all(name.startswith(("in/done/", "bad/")) for name in blobs)
     assert sorted(blobs[name] for name in blobs.keys() - notes) == sorted(vendor.sent)
     assert sorted(blobs[name] for name in bad) == sorted(vendor.bad) and notes == {f"{name}.error.txt" for name in bad}
-    for key, value, path in held(db, "id", "v", "file") if behavior != "append" else ():
-        assert f"\n{key},{value}\n".encode() in blobs[path]
+    for row in rows if behavior != "append" else ():
+        assert "\n{id},{v}\n".format(**row).encode() in blobs[row["file"]]

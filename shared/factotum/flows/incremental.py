@@ -1,10 +1,12 @@
 """An incremental export continues from a load's saved watermark. The watermark moves only after publishing."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from factotum.clients.storage import state
+from factotum.clients.storage.container import Container, open_container
 from factotum.clients.storage.mover import BlobMove, move_blob
 from factotum.contracts.sink import LeavesReceipts, PublishTurn, Sink, WriteOptions, refuse_reused_run_id
 from factotum.contracts.source import Source, SourceMissing, Watermark
@@ -110,15 +112,16 @@ class _StepTracker:
 
     def finish_moves(self) -> None:
         """Move the files that published steps have loaded or set aside. The state holds each move until it is made."""
-        while self._load.moves_files and (moves := self._saved.get("moves")):
+        while self._load.moves_in and (moves := self._saved.get("moves")):
             some = [BlobMove(*move) for move in moves[:_MOVES_PER_SAVE]]
-            for_each(self._run.deadline, some, self._move, _MOVES_AT_ONCE)
+            move_one = functools.partial(self._move, open_container(*self._load.moves_in))
+            for_each(self._run.deadline, some, move_one, _MOVES_AT_ONCE)
             del moves[:_MOVES_PER_SAVE]
             self._running.record.save()
 
-    def _move(self, move: BlobMove) -> None:
+    def _move(self, container: Container, move: BlobMove) -> None:
         try:
-            moved_to = move_blob(self._run, move)
+            moved_to = move_blob(self._run, container, move)
         except Failure as failure:
             failure.message = f"The rows were loaded, but '{move.path}' is not yet moved to '{move.to}'. {failure.message} The next run moves it first, and does not load it again."
             raise

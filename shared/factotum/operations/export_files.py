@@ -1,9 +1,9 @@
 """Export the rows of CSV, Excel, JSON, XML and Parquet files, in Blob Storage or SharePoint, to blobs and SQL tables."""
 
-import dataclasses
 import functools
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any, ClassVar
 
@@ -161,8 +161,9 @@ class ExportFilesRequest(ExportRequest, Filters, ReadOptions, GraphIdentity):
 
     def order(self, run: Run) -> ExportOptions:
         options = super().order(run)
-        load = options.load and dataclasses.replace(options.load, moves_files=bool(self.moves))
-        return dataclasses.replace(options, load=load)
+        if not (options.load and self.moves and isinstance(place := self.place(), BlobLocation)):
+            return options
+        return replace(options, load=replace(options.load, moves_in=(place.storage_account, place.container)))
 
     def source_identity(self) -> SourceIdentity:
         """Identify the load's source. An incremental load tracks each file, so its folder and filters may change."""

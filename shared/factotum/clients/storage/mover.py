@@ -4,7 +4,7 @@ import re
 from typing import TYPE_CHECKING, NamedTuple
 
 from factotum.clients.storage import state
-from factotum.clients.storage.container import Container, open_container
+from factotum.clients.storage.container import Container
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, Refusal, ignoring
 from factotum.core.hashes import short_hash
@@ -22,8 +22,6 @@ _POLL_SECONDS = 0.5
 class BlobMove(NamedTuple):
     """A move that is still to be made. It is stored as a list, so add fields only at the end."""
 
-    account: str
-    container: str
     path: str
     etag: str
     to: str
@@ -35,15 +33,14 @@ def with_version(path: str, version: str) -> str:
     return _EXTENSION.sub(lambda extension: f".{short_hash(version, 8)}{extension[0]}", path, count=1)
 
 
-def move_blob(run: RunControl, move: BlobMove) -> str | None:
+def move_blob(run: RunControl, container: Container, move: BlobMove) -> str | None:
     """Copy a blob, delete the original, and return the new path. Return None if that version no longer exists.
 
     If another blob has taken `move.to`, the new path has the version in its name.
     """
     from azure.core import MatchConditions
 
-    container, to = open_container(move.account, move.container), move.to
-    stamp, unchanged = short_hash(f"{move.path} {move.etag}"), MatchConditions.IfNotModified
+    to, stamp, unchanged = move.to, short_hash(f"{move.path} {move.etag}"), MatchConditions.IfNotModified
     while True:
         copy = _await_copy(run, container, to)
         if copy and copy.metadata.get(_MOVED_FROM) == stamp:

@@ -48,7 +48,8 @@ class Load:
     has_entries: bool = False  # the watermark has named entries, and a read gives only the entries that changed
     can_double: bool = True  # rows could be doubled or left behind if an edited load were taken for a new load
     released_ids: tuple[str, ...] = ()  # where release 0.1.0 may have kept the state, the most likely first
-    moves_files: bool = False  # the request has afterLoad or onBadFile
+    # The account and container in which it may move files. A table's ledger holds moves too, and must not choose that.
+    moves_in: tuple[str, str] | None = None
     released_scope: str = ""  # see `scope_in_0_2`
 
     @property

@@ -46,8 +46,7 @@ class Landing:
         return path
 
     def plan_move(self, file: SourceFile, to: str, note: str = "") -> None:
-        place = self.location.storage_account, self.location.container
-        self.moves.append(BlobMove(*place, file.item.path, file.version, to, note))
+        self.moves.append(BlobMove(file.item.path, file.version, to, note))
 
     def known_problem(self, file: SourceFile) -> str | None:
         """Return why an earlier attempt or worker of this run could not read this version of a file, if it could not."""

@@ -55,7 +55,12 @@ class VersionEntry(NamedTuple):
         return not file.hash and self.version != file.version and self.hash.startswith(f"{file.item.size}:")
 
     def as_stored(self) -> list[str | bool]:
-        return list(self if any(self[6:]) else self[:6])
+        """Return the fields, without the last three if they are all empty, as they are for most files."""
+        return list(self if any(self[_IS_GONE:]) else self[:_IS_GONE])
+
+
+# Positions in a stored entry, for loops over so many entries that making a `VersionEntry` of each would be slow.
+_HAD_ROWS, _HASH, _IS_GONE, _ARRIVED_AT = map(VersionEntry._fields.index, ("had_rows", "hash", "is_gone", "arrived_at"))
 
 
 class FileVersions:
@@ -73,10 +78,8 @@ class FileVersions:
         self._key_by_id = {entry.id: key for key, entry in placed.items()}
         self._key_by_path = {entry.path: key for key, entry in placed.items()}
         # By first path, the key of the latest file with rows that was archived from there.
-        self._archived = {
-            entry[7]: key for key, entry in self._saved.items() if key and len(entry) > 7 and entry[1] and entry[7]
-        }
-        self._unlisted = set(self._saved) - {_COLUMNS} if since.appends_by_path else set()
+        self._archived = {path: key for path, key in self._moved() if self._saved[key][_HAD_ROWS]}
+        self._unlisted = {key for key in self._saved if key != _COLUMNS} if since.appends_by_path else set()
         self._gone: dict[str, VersionEntry] = {}
         self._new_by_hash: dict[str, list[str]] = {}  # the paths of the new blobs that had rows
         self._listed_ids = {file.id for file in listed}
@@ -99,7 +102,7 @@ class FileVersions:
             self._listed_ids.add(file.id)
         self._unlisted.discard(file.key)
         saved = None if self._since.is_reset else self._saved.get(file.key)
-        if not saved or saved[0] != file.version or (len(saved) > 6 and saved[6]):
+        if not saved or saved[0] != file.version or (len(saved) > _IS_GONE and saved[_IS_GONE]):
             return False
         return file.id == file.key or (
             self._key_by_id.get(file.id) == self._key_by_path.get(file.item.path) == file.key
@@ -117,7 +120,13 @@ class FileVersions:
 
     def has_moved_any(self, is_in_folder: Callable[[str], bool]) -> bool:
         """Say whether the load has moved any file out of a folder."""
-        return any(key and len(entry) > 7 and entry[7] and is_in_folder(entry[7]) for key, entry in self._saved.items())
+        return any(is_in_folder(path) for path, _ in self._moved())
+
+    def _moved(self) -> Iterator[tuple[str, str]]:
+        """Yield the first path and the key of each file that the load has moved, the oldest first."""
+        for key, saved in self._saved.items():
+            if key != _COLUMNS and len(saved) > _ARRIVED_AT and saved[_ARRIVED_AT]:
+                yield saved[_ARRIVED_AT], key
 
     def previous(self, file: SourceFile) -> VersionEntry | None:
         """Return what was last loaded from a file's path, with its label. Return None if a reset has outdated that."""
@@ -225,7 +234,9 @@ class FileVersions:
         After a reset, a file that is put back from the archive replaces its own rows instead.
         """
         for key, saved in self._saved.items() if self._new_by_hash else ():
-            for path in self._new_by_hash.get(saved[2], ()) if key and len(saved) > 2 and saved[1] else ():
+            if key == _COLUMNS or not saved[_HAD_ROWS]:
+                continue
+            for path in self._new_by_hash.get(saved[_HASH], ()):
                 entry, stem = self._entry(key), key.rpartition("/")[2].rsplit(".", 1)[0]
                 if entry.arrived_at == path and (self._since.is_reset or entry.version == _OUTDATED):
                     self._outdate_rows(key)
