@@ -190,11 +190,16 @@ def vendor(stage: Stage) -> None:
         "onBadFile": {"moveTo": "vendor/bad", "waitMinutes": 0},
         "additionalColumns": {"File": "$$FILEPATH"},
         "columnTypes": {"amount": "decimal(9,2)"},
+        "rejects": {"sink": in_lake(fileName="vendor/rejects/{runId}.csv")},
         "sink": {"connection": "dw", "table": "Sales", "writeBehavior": "append", "autoCreate": True},
     }
-    stage.lake.upload_blob("vendor/in/sales.csv", b"invoice,amount\nA-1,120.50\nA-2,80.00\n")
+    stage.lake.upload_blob("vendor/in/sales.csv", b"invoice,amount\nA-1,120.50\nA-2,80.00\nA-9,N/A\n")
     stage.lake.upload_blob("vendor/in/returns.csv.gz", gzip.compress(b"invoice,amount\nA-1,-20.00\n")[:-12])
-    stage.call("A vendor's folder, in which one file was cut short", "ExportFiles", request | {"runId": "mon"})
+    stage.call(
+        "A vendor's folder, with one bad row, and one file that was cut short",
+        "ExportFiles",
+        request | {"runId": "mon"},
+    )
     stage.lake.upload_blob("vendor/in/sales.csv", b"invoice,amount\nA-3,42.00\n")
     stage.call("The next day's file has the same name", "ExportFiles", request | {"runId": "tue"})
     print("\nThe vendor's folders:", *stage.lake.list_blob_names(name_starts_with="vendor/"), sep="\n  ")

@@ -66,6 +66,7 @@ def test_the_demo_runs(world):
     assert '"filesCopied": 4' in output and '"filesSkipped": 4' in output
     assert '"filesRead": 1' in output and '"filesRead": 0' in output
     assert output.count("('0150', '1200.5', '2026-01-15', 'Budgets/Q1.xlsx')") == 1
+    assert '"rowsRejected": 1' in output and "vendor/rejects/mon.csv" in output
     assert '"filesSetAside": 1' in output and "vendor/bad/returns.csv.gz.error.txt" in output
     assert output.count("', 'vendor/archive/") == 3
     assert "HTTP 202" in output and '"state": "succeeded"' in output

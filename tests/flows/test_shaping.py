@@ -196,6 +196,12 @@ def test_where_reads_a_file_s_values_by_their_declared_types(files):
     assert files.rows(source, decimalSeparator=",", **settings) == [{"day": "2026-02-01", "Betrag": 1234}]
 
 
+def test_where_does_what_a_filter_in_collection_reference_cannot(files):
+    source = {"a.csv": "id,name\n1,Ann\n2,Bo\n"}
+    assert '"where"' in files.fails(source, 400, collectionReference="$[?(@.id == '1')]")
+    assert files.rows(source, where={"id": "1"}) == [{"id": "1", "name": "Ann"}]
+
+
 @on_one_database
 def test_a_row_that_stops_matching_goes_only_under_delete_missing(feed, db):
     sink, where = upsert_sink(db, deleteMissing=True), {"state": "open"}

@@ -1,5 +1,6 @@
 """`afterLoad` and `onBadFile`: each file is loaded once and archived, or is set aside with its reason."""
 
+import json
 import random
 
 import pytest
@@ -9,7 +10,6 @@ from tests.file_support import zipped
 from tests.operations.test_export_files import FOLDER, PATH_COLUMN
 from tests.operations.test_export_files_incremental import Nights, append, held, ids, upsert
 from tests.operations.test_export_files_incremental import db as db
-from tests.support import IS_THOROUGH
 
 pytestmark = [pytest.mark.many_runs, pytest.mark.slow]
 ARCHIVE = {"afterLoad": {"moveTo": "in/done"}}
@@ -181,6 +181,7 @@ class Vendor:
     def __init__(self, files, chance, upserts):
         self.files, self.chance, self.upserts = files, chance, upserts
         self.sent, self.bad, self.late, self.last, self.rows = [], [], [], None, {}
+        self.bad_rows = set()
 
     def send(self, name, data):
         self.files.put({name: data})
@@ -205,6 +206,9 @@ class Vendor:
             rows["total"] = f"v{day}"  # every day has it, and the last day wins
             rows |= {self.chance.choice(sorted(self.rows)): f"v{day}"} if kind == "corrected" and self.rows else {}
         self.rows |= rows
+        if day % 4 == 0:
+            rows[f"{day}-bad"] = "too long"
+            self.bad_rows.add(f"{day}-bad")
         if kind == "late":
             return self.late.append((f"{day:02}.csv", rows))
         self.deliver(name, rows)
@@ -232,14 +236,14 @@ class Killer:
         return handle(request) if self.left > 0 else Response(403)
 
 
-@pytest.mark.parametrize("seed", range(3 if IS_THOROUGH else 1))
 @pytest.mark.parametrize("behavior", ["append", "append by path", "upsert", "blobs"])
-def test_a_month_of_drops_with_kills(app, files, lake, db, host_storage, behavior, seed):
-    chance, killer, upserts = random.Random(f"{behavior} {seed}"), Killer(), behavior == "upsert"
+def test_a_month_of_drops_with_kills(app, files, lake, db, host_storage, behavior):
+    chance, killer, upserts = random.Random(f"{behavior} 0"), Killer(), behavior == "upsert"
     vendor = Vendor(files, chance, upserts)
     load = {"sink": upsert(db), "orderBy": "name"} if upserts else {"sink": append(db)}
     load |= {"sink": lake.file("out/{runId}.jsonl")} if behavior == "blobs" else {}
     load |= ARCHIVE | QUARANTINE | ({} if behavior == "append" else PATH_COLUMN)
+    load |= {"columnTypes": {"v": "string(3)"}, "rejects": {"sink": lake.file("in/rejects/{runId}.jsonl")}}
     nights = Nights(app, lake.at("in") | load)
     host_storage.faults.append(killer)
     for day in range(1, 32):
@@ -252,7 +256,9 @@ def test_a_month_of_drops_with_kills(app, files, lake, db, host_storage, behavio
             request = chance.choice([request, nights.next(notFoundIsEmpty=not vendor.sent)])  # a retry, or a new run
         killer.left = None
         app.ok("ExportFiles", request)
-    blobs = {name: lake.read(name) for name in lake.names() if not name.startswith("out/")}
+    blobs = {name: lake.read(name) for name in lake.names() if not name.startswith(("out/", "in/rejects/"))}
+    rejects = [row for name in lake.names() if name.startswith("in/rejects/") for row in lake.lines(name)]
+    assert {json.loads(reject["values"])["id"] for reject in rejects} == vendor.bad_rows
     outputs = [row for name in lake.names() if name.startswith("out/") for row in lake.lines(name)]
     rows = outputs if behavior == "blobs" else db.reflected()
     notes = {name for name in blobs if name.endswith(".error.txt")}

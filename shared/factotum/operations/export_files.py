@@ -250,7 +250,8 @@ def _open_folder(request: ExportFilesRequest, run: Run) -> Folder:
     place = request.place()
     if isinstance(place, SharePointSource):
         return SharePointFolder(run, place)
-    blobs = [target for target in request.sink if isinstance(target, WritesBlobs)]
+    targets = (*request.sink, *(request.rejects.sink if request.rejects else ()))
+    blobs = [target for target in targets if isinstance(target, WritesBlobs)]
     outputs = [blob for blob in blobs if blob.is_in(place.storage_account, place.container)]
     moved = tuple(move.fixed_prefix for move in request.moves)
     return BlobFolder(run, place, outputs, moved, hashes=request.incremental)
