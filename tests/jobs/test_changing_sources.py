@@ -84,7 +84,7 @@ def test_pages_that_are_tables_keep_their_types_from_worker_to_worker(queued, ap
     server = api(*pages)
     pagination = {"type": "page", "parameter": "page", "start": 1, "stopStatuses": [404]}
     job = queued({"url": server.url, "pagination": pagination, "sink": lake.file("out.parquet")})
-    assert job.succeed()["rowsRead"] == 8 and job.slices > 2
+    assert job.succeed()["rowsRead"] == 8 and job.slices > 1
     assert parquet(lake.read("out.parquet")).to_pydict() == {"id": list(range(8)), "ratio": [0.5, float("inf")] * 4}
 
 

@@ -199,7 +199,7 @@ def test_the_index_accepts_just_what_the_parser_does(value, at, removed, added, 
     (spool := Spool()).write(data)
     with pytest.MonkeyPatch.context() as monkeypatch:
         set_limits(monkeypatch, run=run, record=10_000)
-        assert is_accepted(outline, Run().deadline, spool) == is_accepted(msgspec.json.decode, data)
+        assert is_accepted(outline, Run(), spool) == is_accepted(msgspec.json.decode, data)
 
 
 def is_accepted(parse, *arguments):

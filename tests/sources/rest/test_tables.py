@@ -161,4 +161,4 @@ def test_the_newer_version_of_a_table_s_row_wins_an_upsert(app, api, db):
     server = api(as_file(file_of({"id": [1, 1], "at": [9, 3], "text": ["new", "old"]})))
     request = {"url": server.url, "pagination": "none", "incremental": {"cursorField": "at", "parameter": "since"}}
     app.ok("ExportApi", request | {"sink": upsert_sink(db)})
-    assert db.rows("text") == [("new",)]
+    assert [row["text"] for row in db.reflected()] == ["new"]

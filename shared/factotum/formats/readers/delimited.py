@@ -30,7 +30,6 @@ _OTHER_FORMAT = re.compile(
     r"""(?ix) \s* (?: (?P<HTML> <!doctype\ html | <html | <(table|meta|style|div|head|body)[\s>] ) | (?P<XML> <\?xml )
     | (?P<JSON> (\[\s*)? \{\s*" | (\{\s*\} | \[\s* ("[^\t]*)? \]) \s*\Z ) )"""
 )
-_HTML_TITLE = re.compile(r"(?i)<title>([^<]{1,200})")
 _BLOCK_BYTES = 1024 * 1024
 _BLOCK_CELLS = 200_000
 _START_BYTES = 64 * 1024
@@ -50,8 +49,7 @@ def read(context: ReadContext, file: IO[bytes]) -> Iterator[FileChunk]:
     refuse_nul(text)
     if other := _OTHER_FORMAT.match(text):
         problem = f"It is {other.lastgroup}, not delimited text, as an error page would be."
-        title = _HTML_TITLE.search(text)  # anything else could be data that dropColumns names
-        raise Unreadable(f"{problem} Its title is: {title[1]}" if title else problem)
+        raise Unreadable(f"{problem} It starts: {context.run.secrets.quote(text[:200])}")
     layout = options.csv_layout() or context.detector.detect_csv(options, text, is_whole=is_whole)
     sep_line = SEP_LINE.match(text)
     dialect, skipped = layout.dialect, max(layout.skipped_lines, 1 if sep_line else 0)

@@ -111,8 +111,7 @@ class _ODataChanges(ChangeStore):
             return {self.key[0]: entity_id}
         if key := key_in(entity_id, self.key):
             return key
-        which = f"The entry {entity_id[:200]}" if entity_id else "An entry"
-        message = f"{which} does not show its {' and '.join(self.key)}, so its row is not known. Check that this is the collection's key, and is in $select. Otherwise, {USE_A_CURSOR}."
+        message = f"An entry does not show its {' and '.join(self.key)}, so its row is not known. Check that this is the collection's key, and is in $select. Otherwise, {USE_A_CURSOR}."
         raise Failure(Code.CHANGES_NOT_TRACKED, message)
 
     def _fields_of(self, entry: Json) -> Json:

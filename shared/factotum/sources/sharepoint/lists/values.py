@@ -21,6 +21,7 @@ from factotum.table.values.types import DataType
 _DAY = timedelta(days=1)
 # A midnight between these times is in Hawaii or Samoa on one day, or in New Zealand or Kiribati on the next.
 _DATE_LINE_RANGE = (timedelta(hours=10), timedelta(hours=12))
+_FORMULA_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 _SUMMER_TIME = timedelta(hours=1)
 _ZONE_STEP = timedelta(minutes=15)
 _AUTHOR_FACETS = {"Author": "createdBy", "Editor": "lastModifiedBy"}  # these facets hold the people's addresses
@@ -150,7 +151,8 @@ class ListValues:
                 return value if type(value) is int else Decimal(f"{number.normalize():f}")
         if column.title.casefold() in self._declared:
             return value
-        message = f'Item {item["id"]} has a value in {column.title} that does not fit that column\'s type. Correct it, or give each sink "columnTypes": {{"{column.title}": "string"}}.'
+        shown = value if value in _FORMULA_ERRORS else "a value"  # any other could be one that dropColumns names
+        message = f'Item {item["id"]} has {shown} in {column.title}, which does not fit that column\'s type. Correct it, or give each sink "columnTypes": {{"{column.title}": "string"}}.'
         raise Failure(Code.VALUE_DOES_NOT_FIT, message)
 
 
