@@ -16,7 +16,7 @@ def x_of(ratio: float) -> float:
 
 
 def bar(y: int, peer: str, ratio: str, colour: str) -> str:
-    """Draw a bar from 1×, which goes left if the peer is faster."""
+    """Draw a bar from the line of equal speed, to the left if the peer is faster."""
     start, end = sorted((_LEFT, x_of(float(ratio))))
     shape = f'<rect x="{start}" y="{y}" width="{end - start:.1f}" height="{_BAR - 1}" fill="{colour}"/>'
     return f'{shape}<text x="{end + 6:.1f}" y="{y + 11}">{ratio}× {escape(peer)}</text>'
