@@ -11,6 +11,7 @@ from factotum.core.errors import Failure
 from factotum.sinks.sql.sink import TableSink
 from tests.table_support import Feed, on_one_database, on_sqlite_and_postgres, parquet, upsert_sink
 
+pytestmark = pytest.mark.slow
 SALES = {
     "a.csv": "id,amount,day\n1,N/A,13/01/2026\n2,5,N/A\n3,6,02/01/2026\n",
     "b.csv": "id,amount,day\n4,7,\n5,n/a,\n",
