@@ -19,6 +19,12 @@ from sandbox.tls import Tls
 
 ENTRY_POINT = Path(__file__).parent / "node_modules/azurite/dist/src/azurite.js"
 ACCOUNT = "lake1"
+# Azurite collects garbage every ten minutes, and with many blobs then answers nothing for over a minute. Make that hourly.
+_START = """
+const entry = process.argv[1];
+require(require("path").join(entry, "../blob/utils/constants.js")).DEFAULT_GC_INTERVAL_MS = 60 * 60 * 1000;
+require(entry);
+""".replace("\n", " ")
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,8 @@ def start_azurite(oauth: Tls | None = None, *, in_memory: bool = True) -> Iterat
     key = base64.b64encode(secrets.token_bytes(32)).decode()
     command = [
         "node",
+        "--eval",
+        _START,
         str(ENTRY_POINT),
         "--disableTelemetry",
         "--silent",
