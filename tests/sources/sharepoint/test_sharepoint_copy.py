@@ -186,7 +186,9 @@ def test_a_file_deleted_during_the_run_is_no_failure_and_is_pruned(copy, library
 def test_a_file_replaced_during_the_run_is_copied(copy, library, lake, graph):
     library.put("in/a.csv", b"one")
     on_first_download(graph, lambda: (library.remove("in/a.csv"), library.put("in/a.csv", b"other")))
-    assert (copy()["warnings"], lake.read("out/a.csv"), copy()["filesSkipped"]) == ([], b"other", 1)
+    # The download, or the crawl's last look at the delta, may be the first to meet the new file.
+    assert copy()["warnings"] in ([], ["The read started over (ItemsMoved)."])
+    assert (lake.read("out/a.csv"), copy()["filesSkipped"]) == (b"other", 1)
 
 
 # What counts as a change.
