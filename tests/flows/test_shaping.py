@@ -124,6 +124,27 @@ def test_a_name_that_has_never_matched_is_red(feed, lake, rows, setting):
     assert rows(PEOPLE, **setting) == PEOPLE
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("setting", [{"dropColumns": "mail"}, {"where": {"mail": "a"}}], ids=["drop", "where"])
+def test_a_renamed_field_is_red(feed, lake, rows, setting):
+    rows([{"id": 1, "mail": "a"}, {"id": 2, "mail": None}], **setting)
+    before, renamed = lake.read("out.jsonl"), [{"id": 1, "e_mail": "a"}]
+    assert feed.fails(renamed, lake.file("out.jsonl"), minRows=0, **setting).startswith("FieldMissing: Every earlier")
+    assert lake.read("out.jsonl") == before
+    assert rows(renamed, **json.loads(json.dumps(setting).replace("mail", "e_mail"))) == [
+        {"id": 1} if "dropColumns" in setting else renamed[0]
+    ]
+    rows([{"id": 1}], allow=["FieldMissing"], **setting)
+    assert rows([{"id": 1}], **setting) == ([{"id": 1}] if "dropColumns" in setting else [])
+
+
+@pytest.mark.slow
+def test_a_heading_that_one_file_renames_is_red(files):
+    files.rows({"a.csv": "id,mail\n1,a\n"}, dropColumns="mail")
+    assert "no record in 'in/b.csv' has one" in files.fails({"b.csv": "id,e-mail\n2,b\n"}, dropColumns="mail")
+    assert files.rows({"b.csv": "id,e-mail\n2,b\n"}, dropColumns="*mail") == [{"id": "2"}]
+
+
 def test_a_hash_key_is_tagged_by_its_owner_and_never_sent(feed, lake, secret, world, rows):
     key, sink = secret(KEY), lake.file("out.jsonl")
     assert '"hash-key=true"' in feed.fails(PEOPLE, sink, 403, hashColumns="id", hashKey=key)
@@ -245,6 +266,15 @@ def test_an_incremental_run_removes_a_row_that_stops_matching(feed, db, mode):
     assert ids_in(db) == [(1,), (3,), (4,)]
     feed.ok([ticket(1, "paid", 5), ticket(3, "paid", 5), ticket(4, "paid", 5)], sink, **OPEN)
     assert ids_in(db) == []
+
+
+@pytest.mark.slow
+@on_one_database
+def test_a_renamed_field_deletes_no_row(feed, db):
+    sink = upsert_sink(db, deleteMissing=True)
+    feed.ok([ticket(1, "open", 1)], sink, **OPEN)
+    assert feed.fails([{"id": 1, "status": "open", "at": 2}], sink, **OPEN).startswith("FieldMissing")
+    assert ids_in(db) == [(1,)]
 
 
 @on_one_database

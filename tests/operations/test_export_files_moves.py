@@ -83,7 +83,8 @@ def test_a_move_never_overwrites(app, files, lake, db, storage):
     nights = Nights(app, lake.at("in", sink=append(db)) | ARCHIVE)
     files.put({"a.csv": "id\n1\n"})
     storage.fail(is_a_copy, lambda request, handle: files.put({"done/a.csv": "theirs"}) or handle(request), times=1)
-    assert "Another file has taken 'in/done/a.csv'" in nights.run()["warnings"][0]
+    assert "Another file took 'in/done/a.csv' first" in nights.fails(409)
+    assert (nights.read(), ids(db)) == (0, ["1"])
     assert sorted(map(lake.read, lake.names())) == [b"id\n1\n", b"theirs"] and lake.read("in/done/a.csv") == b"theirs"
 
 

@@ -105,6 +105,7 @@ class Code(enum.StrEnum):
     TABLE_BEHIND = "TableBehind", 409, "The table may lack rows of the load's earlier runs", "The table already holds the earlier runs' rows, as after a rename or a rebuild"
     FILE_CHANGED = "FileChanged", 409, "A file has changed, and loading it would double rows or undo later ones"
     FILE_REPEATED = "FileRepeated", 409, "A new blob has the name and the bytes of a loaded blob that has left its place", "The blob is loaded as a new file"
+    ARCHIVE_PATH_TAKEN = "ArchivePathTaken", 409, "The rows were loaded, but another file took their file's path in `moveTo` before the move"
     NAME_REUSED = "NameReused", 409, "A loaded file was gone, and another file now has its name", "The new file's rows replace those of the earlier file"
     LATE_FILE = "LateFile", 409, "A file comes before a loaded file in `orderBy`, and that file cannot be upserted again", "The late file's rows win"
 
@@ -147,7 +148,7 @@ class Code(enum.StrEnum):
     DUPLICATE_KEYS = "DuplicateKeys", 422, "Two different rows have the same keys"
     KEYS_COLLIDE = "KeysCollide", 422, "Two keys differ only in what the column's collation ignores", "Keys that the collation treats as equal are one row, and the last wins"
     OUTSIDE_CONDITION = "OutsideCondition", 422, "A row does not meet `replaceWhere`"
-    FIELD_MISSING = "FieldMissing", 422, "No record has a field of `columns` or the unrolled array, and the table's rows came from it", "The column is cleared, or the unrolled rows stay"
+    FIELD_MISSING = "FieldMissing", 422, "No record has a field that every earlier record had, or the unrolled array", "The field counts as null, or the unrolled rows stay"
     UNKNOWN_FIELD = "UnknownField", 422, "A name in `where`, `dropColumns` or `hashColumns` has never matched a field", "A misspelt name matches nothing, so the field that was meant is written as it is"
     TOO_MANY_REJECTS = "TooManyRejects", 422, "More rows have bad values than `rejects.maxRows` allows"
     TOO_MANY_DELETES = "TooManyDeletes", 422, "A full read would delete over half of the rows concerned, and over 100", "All the rows that the source lacks are deleted"

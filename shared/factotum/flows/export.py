@@ -152,7 +152,7 @@ def read_and_stage(run: Run, options: ExportOptions, source: Source, delivery: D
             f"Only {rows} records arrived, and minRows is {options.min_rows}. Nothing was written. Check the source."
         )
         raise Failure(Code.TOO_FEW_ROWS, message)
-    shaper.refuse_unknown_names(remembers=True)
+    shaper.named_fields.check(remembers=True)
     outcome = source.outcome()
     delivery.stage(is_full_read=outcome.is_full_read, files=outcome.files)
     return StagedRead(run, rows, replace(outcome, notes=outcome.notes | shaper.reply_fields), delivery.reply_fields)

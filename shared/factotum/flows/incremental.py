@@ -10,6 +10,7 @@ from factotum.clients.storage.container import Container, open_container
 from factotum.clients.storage.mover import BlobMove, move_blob
 from factotum.contracts.sink import LeavesReceipts, PublishTurn, Sink, WriteOptions, refuse_reused_run_id
 from factotum.contracts.source import Source, SourceMissing, Watermark
+from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.core.parallel import for_each
 from factotum.core.run import Run
@@ -21,7 +22,7 @@ from factotum.flows.loads import rules, store
 from factotum.flows.loads.running import RunningLoad, start_load
 
 _REMEMBERED_JOBS = 50
-_MOVES_AT_ONCE, _MOVES_PER_SAVE = 16, 1000
+_MOVES_AT_ONCE, _MOVES_PER_SAVE, _MOVES_NAMED = 16, 1000, 20
 _OpenSource = Callable[[Watermark | None], Source]
 
 
@@ -114,21 +115,27 @@ class _StepTracker:
         """Move the files that published steps have loaded or set aside. The state holds each move until it is made."""
         while self._load.moves_in and (moves := self._saved.get("moves")):
             some = [BlobMove(*move) for move in moves[:_MOVES_PER_SAVE]]
-            move_one = functools.partial(self._move, open_container(*self._load.moves_in))
+            displaced: list[str] = []
+            move_one = functools.partial(self._move, open_container(*self._load.moves_in), displaced)
             for_each(self._run.deadline, some, move_one, _MOVES_AT_ONCE)
             del moves[:_MOVES_PER_SAVE]
             self._running.record.save()
+            if displaced:
+                message = f"The rows were loaded, but a file is not where $$FILEPATH and the reply say. {' '.join(displaced[:_MOVES_NAMED])} Correct that path in any rows, and give this load a moveTo that nothing else writes to. The next run carries on."
+                raise Failure(Code.ARCHIVE_PATH_TAKEN, message)
 
-    def _move(self, container: Container, move: BlobMove) -> None:
+    def _move(self, container: Container, displaced: list[str], move: BlobMove) -> None:
         try:
             moved_to = move_blob(self._run, container, move)
         except Failure as failure:
             failure.message = f"The rows were loaded, but '{move.path}' is not yet moved to '{move.to}'. {failure.message} The next run moves it first, and does not load it again."
             raise
         if moved_to is None:
-            self._run.report.warn(f"'{move.path}' was replaced or deleted after it was read, so it was not moved.")
+            message = f"'{move.path}' was replaced or deleted after it was read, so '{move.to}' has no copy of it."
+            self._run.report.warn(message)
         elif moved_to != move.to:
-            self._run.report.warn(f"Another file has taken '{move.to}', so '{move.path}' went to '{moved_to}'.")
+            message = f"Another file took '{move.to}' first, so '{move.path}' went to '{moved_to}'."
+            (self._run.report.warn if move.note else displaced.append)(message)  # a bad file has no rows
 
     @contextlib.contextmanager
     def noting_missing_source(self) -> Iterator[None]:

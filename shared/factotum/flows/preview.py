@@ -58,7 +58,7 @@ def preview_sample(
             shown = masked.shown(shaper.apply(sample, part).kept)
             tables.add(shown, part)
             delivery.add_to_tables(shown, part)
-        shaper.refuse_unknown_names(remembers=False)
+        shaper.named_fields.check(remembers=False)
         table = _good_rows(tables.build_table(shared_shape), delivery)
         if (problem := masked.problem(table.columns)) and problem.code not in run.report.allowed:
             run.report.warn(f"A real run would fail. {problem.message}")

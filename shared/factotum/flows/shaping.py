@@ -6,21 +6,17 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 from pydantic import BeforeValidator, Field
 
 from factotum.clients.secrets.lookup import SecretOnly, read_hash_key
-from factotum.clients.storage import state
 from factotum.contracts.source import SourceInfo
-from factotum.core.codes import Code
-from factotum.core.errors import Failure, as_bad_request, bad_request
-from factotum.core.hashes import short_hash
+from factotum.core.errors import as_bad_request, bad_request
 from factotum.core.records import ColumnRecords
 from factotum.core.request.fields import comma_separated
 from factotum.core.request.mistakes import normalized_name
 from factotum.core.request.model import Model, rule
 from factotum.core.request.placeholders import Placeholders
 from factotum.core.run import Run
-from factotum.core.text import exact
 from factotum.core.text.exact import Json
 from factotum.core.text.paths import FieldPath
-from factotum.table.columns import join_names
+from factotum.flows.named_fields import NamedFields
 from factotum.table.conditions import Condition, parse_condition
 from factotum.table.filtering import RecordFilter
 from factotum.table.parts import PARENTS, BatchRole, SourcePart
@@ -76,8 +72,8 @@ class Shaper:
     """Applies a request's `ShapingSettings` to one read. With none of them, it changes nothing."""
 
     def __init__(self, run: Run, settings: ShapingSettings, shape: SinkShape, source: SourceInfo) -> None:
-        self._run, self._settings, self._source = run, settings, source
-        self._rows_seen = self._rows_kept = self._rows_filtered = 0
+        self._settings, self._rows_filtered = settings, 0
+        self.named_fields = NamedFields(run, source)
         changes = source.changes
         if settings.where and changes and not changes.are_whole_rows:
             raise bad_request(
@@ -101,14 +97,19 @@ class Shaper:
 
     def apply(self, records: Sequence[Any], part: SourcePart) -> Shaped:
         """Filter and protect a batch. `where` tests the values as they came."""
+        settings, count = self._settings, len(records)
         filtered: Sequence[Any] = ()
-        if part.role not in PARENTS:
-            self._rows_seen += len(records)
-            if self._settings.where:
-                records, filtered = self._filter.split(records, part)
+        if settings.where and part.role not in PARENTS:
+            records, filtered = self._filter.split(records, part)
             self._rows_filtered += len(filtered) if part.role is BatchRole.ROWS else 0
-            self._rows_kept += len(records)
-        return Shaped(self._protected(records), self._protected(filtered))
+            self.named_fields.note(settings.where, self._filter.sightings, count, part.path)
+            self._filter.sightings.clear()
+        kept = self._protected(records)
+        if part.role not in PARENTS:  # a parent has only some of the fields
+            self.named_fields.note(settings.protected_names, self._protection.sightings, len(kept), part.path)
+        shaped = Shaped(kept, self._protected(filtered))
+        self._protection.sightings.clear()
+        return shaped
 
     def _protected(self, records: Sequence[Any]) -> Sequence[Any]:
         if not self._settings.protected_names:
@@ -118,34 +119,3 @@ class Shaper:
         from factotum.table.protected_blocks import protect_block  # loads Arrow
 
         return protect_block(records, self._protection)
-
-    def refuse_unknown_names(self, *, remembers: bool) -> None:
-        """Raise if a name has matched no field, in this run or an earlier one, since it is probably misspelt."""
-        settings, matched = self._settings, self._filter.matched | self._protection.matched
-        # A name can be judged only if some record reached its setting.
-        names = [
-            *(settings.where or () if self._rows_seen else ()),
-            *(settings.protected_names if self._rows_kept else ()),
-        ]
-        known = self._with_earlier_matches(matched, remembers=remembers) if names else matched
-        if unknown := [name for name in names if name not in known]:
-            message = (
-                f"No record has had a field that matches {join_names(unknown)}, so nothing was written. "
-                "Check the spelling. A nested field needs its path, as in customer.email, or a glob, as in *email. "
-                'If the field is only rare, add "allow": ["UnknownField"].'
-            )
-            self._run.report.fail_unless_allowed(Failure(Code.UNKNOWN_FIELD, message))
-
-    def _with_earlier_matches(self, matched: set[str], *, remembers: bool) -> set[str]:
-        """Add the names that matched in earlier runs of this source, so that a day without a field stays green."""
-        if not state.has_host_storage():
-            return matched
-        container, path = (
-            state.host_container(state.STATE),
-            f"fields/{short_hash(self._source.column_source.name, 32)}.json",
-        )
-        earlier = set(state.read(self._run, container, path).get("matched", ()))
-        if remembers and not matched <= earlier:
-            record = {"version": state.FORMAT_VERSION, "matched": sorted(matched | earlier)}
-            state.create(self._run, container, path, exact.encode(record), overwrite=True)
-        return matched | earlier

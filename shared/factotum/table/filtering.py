@@ -1,5 +1,6 @@
 """Applies `where`, which keeps the records that meet a condition."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,53 +13,57 @@ from factotum.table.names import may_hold, spellings_of, typed_spellings
 from factotum.table.parts import SourcePart
 from factotum.table.shape import SinkShape
 from factotum.table.values import conversions
+from factotum.table.values.types import DataType
+
+
+def _source_spellings(name: str, shape: SinkShape) -> set[str]:
+    """Return the spellings of the field that a name means. That is its source, if `columns` gave the name."""
+    spellings = typed_spellings(name)
+    sources = [choice.source for choice in shape.columns if spellings & typed_spellings(choice.title)]
+    return set().union(*map(typed_spellings, sources)) or spellings
+
+
+def _declared_type(name: str, spellings: set[str], shape: SinkShape) -> DataType | None:
+    """Return the type that `columnTypes` gives a field, under its own name or under one from `columns`."""
+    titles = [choice.title for choice in shape.columns if spellings & typed_spellings(choice.source)]
+    known = spellings.union(spellings_of((name,)), *map(typed_spellings, titles))
+    return next((found for column, found in shape.column_types.items() if known & spellings_of((column,))), None)
 
 
 class _FieldTest:
     """Tests one field of each record. The field compares by its declared type, or else by the condition's values."""
 
     def __init__(self, term: Term, shape: SinkShape) -> None:
-        self.name, self.has_matched, self._separator = term.column, False, shape.decimal_separator
-        self._names = typed_spellings(term.column)
-        renames = [choice for choice in shape.columns if not self._names.isdisjoint(typed_spellings(choice.title))]
-        self._names = {name for choice in renames for name in typed_spellings(choice.source)} or self._names
-        titles = [
-            choice.title for choice in shape.columns if not self._names.isdisjoint(typed_spellings(choice.source))
-        ]
-        known = self._names.union(*map(typed_spellings, titles), *(spellings_of((name,)) for name in [term.column]))
-        declared = next(
-            (found for name, found in shape.column_types.items() if not known.isdisjoint(spellings_of((name,)))), None
-        )
+        self.name, self._separator = term.column, shape.decimal_separator
+        self._spellings = _source_spellings(term.column, shape)
+        declared = _declared_type(term.column, self._spellings, shape)
         self._read_date = conversions.converter_to(declared, accepts_iso=True) if declared and declared.format else None
         with as_bad_request(f"In where, the value for {term.column}"):
             self._term = term.for_column(Ordering.of(declared) if declared else Ordering.of_values(term.values))
 
-    def values_in(self, records: Sequence[Any]) -> list[Any]:
-        """Return each record's value, which is None if the record lacks the field."""
+    def values_in(self, records: Sequence[Any]) -> tuple[list[Any], int]:
+        """Return each record's value, which is None if the record lacks the field, and how many records have the field."""
         if isinstance(records, ColumnRecords):
-            columns = {name: values_at(records, (name,)) for name in records.names if may_hold((name,), self._names)}
+            names = [name for name in records.names if may_hold((name,), self._spellings)]
+            columns = {name: values_at(records, (name,)) for name in names}
             records = [{name: values[row] for name, values in columns.items()} for row in range(len(records))]
-        found = (self._find(record if isinstance(record, dict) else {"value": record}, ()) for record in records)
-        return [next((value for value in values if value is not None), None) for values in found]
+        found = [list(self._find(record if isinstance(record, dict) else {"value": record}, ())) for record in records]
+        return [next((value for value in values if value is not None), None) for values in found], sum(map(bool, found))
 
-    def _find(self, value: Any, keys: FieldPath) -> Iterator[Any]:
-        if keys and not self._names.isdisjoint(spellings_of(keys)):
-            self.has_matched = True
-            if not isinstance(value, dict | list):
-                yield value
-                return
+    def _find(self, value: Any, keys: FieldPath, *, is_in_list: bool = False) -> Iterator[Any]:
+        """Yield the values that the field has at or below `keys`."""
+        if keys and not self._spellings.isdisjoint(spellings_of(keys)):
+            if is_in_list or isinstance(value, dict | list):
+                message = f"where tests whole records, and {self.name} is a list, an object or inside a list. Name a field that has one value."
+                raise Failure(Code.BAD_REQUEST, message)
+            yield value
         elif isinstance(value, dict):
             for name in value:
-                if may_hold((*keys, name), self._names):
-                    yield from self._find(value[name], (*keys, name))
-            return
-        elif not (
-            isinstance(value, list)
-            and any(isinstance(element, dict) and list(self._find(element, keys)) for element in value)
-        ):
-            return
-        message = f"where tests whole records, and {self.name} is a list, an object or inside a list. Name a field that has one value."
-        raise Failure(Code.BAD_REQUEST, message)
+                if may_hold((*keys, name), self._spellings):
+                    yield from self._find(value[name], (*keys, name), is_in_list=is_in_list)
+        elif isinstance(value, list):
+            for element in value:
+                yield from self._find(element, keys, is_in_list=True)
 
     def matches(self, value: Any, part: SourcePart) -> bool:
         """Say whether a value meets the term. Raises ValueError if it cannot be compared."""
@@ -84,18 +89,18 @@ class RecordFilter:
 
     def __init__(self, terms: Sequence[Term], shape: SinkShape, removal_field: str | None = None) -> None:
         self._tests, self._removal_field = [_FieldTest(term, shape) for term in terms], removal_field
-
-    @property
-    def matched(self) -> set[str]:
-        """The names of the terms that have meant a field of some record."""
-        return {test.name for test in self._tests if test.has_matched}
+        self.sightings: Counter[str] = Counter()  # for each term's name, how many records had its field
 
     def split(self, records: Sequence[Any], part: SourcePart) -> tuple[Sequence[Any], Sequence[Any]]:
         """Return the records to keep, and the others.
 
         A value that cannot be compared is red, unless another term rules its record out.
         """
-        columns = [test.values_in(records) for test in self._tests]
+        columns = []
+        for test in self._tests:
+            values, count = test.values_in(records)
+            columns.append(values)
+            self.sightings[test.name] += count
         marks = values_at(records, (self._removal_field,)) if self._removal_field else [False] * len(records)
         rows = zip(marks, *columns, strict=True)
         are_kept = [mark is True or self._meets(values, part) for mark, *values in rows]

@@ -16,6 +16,7 @@ def protect_block(block: ColumnRecords, protection: Protection) -> ColumnBlock:
     assert isinstance(block, ColumnBlock)
     columns = _protect_members(block.columns, (), protection)
     types = {name: found for name, found in block.types.items() if protection.treatment_of((name,)) is Treatment.KEEP}
+    protection.count_sightings(len(block))
     return replace(block, columns=columns, types=types)
 
 

@@ -5,6 +5,7 @@ import fnmatch
 import functools
 import hmac
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -40,31 +41,44 @@ def keyed_hash(key: bytes, text: str) -> str:
 
 
 class Protection:
-    """Treats each field as the request says. `matched` collects the names that have meant a field."""
+    """Treats each field as the request says."""
 
     def __init__(
         self, dropped: Sequence[str], hashed: Sequence[str], hash_text: Callable[[str], str], own: FieldPath = ()
     ) -> None:
         """`own` is the path of a field that the app has added and needs, which no glob touches."""
-        self.matched: set[str] = set()
         self._names, self._hash_text = {Treatment.DROP: dropped, Treatment.HASH: hashed}, hash_text
-        self._treatments = {own: Treatment.KEEP}
+        self._treatments: dict[FieldPath, tuple[Treatment, list[str]]] = {own: (Treatment.KEEP, [])}
+        self._matched: set[str] = set()
+        self.sightings: Counter[str] = Counter()  # for each name, how many records had a field that it means
 
     def treatment_of(self, keys: FieldPath) -> Treatment:
         """Return what to do with a field. Whatever is inside a hashed field is hashed, unless it is dropped."""
         if keys not in self._treatments:
             found = {how: [name for name in names if names_field(name, keys)] for how, names in self._names.items()}
-            self.matched.update(*found.values())
             inherited = self.treatment_of(keys[:-1]) if keys[1:] else Treatment.KEEP
-            self._treatments[keys] = next((how for how, names in found.items() if names), inherited)
-        return self._treatments[keys]
+            treatment = next((how for how, names in found.items() if names), inherited)
+            self._treatments[keys] = treatment, [*found[Treatment.DROP], *found[Treatment.HASH]]
+        treatment, names = self._treatments[keys]
+        if names:
+            self._matched.update(names)
+        return treatment
+
+    def count_sightings(self, records: int) -> None:
+        """Note that this many records had the fields that were treated since the last call."""
+        while self._matched:
+            self.sightings[self._matched.pop()] += records
 
     def apply(self, records: Sequence[Any]) -> Sequence[Any]:
         """Return records without their dropped fields, and with their hashed fields hashed."""
-        return [
-            self.protect(record, ()) if isinstance(record, dict) else self.protect({"value": record}, ()).get("value")
-            for record in records
-        ]
+        protected = []
+        for record in records:
+            is_object = isinstance(record, dict)
+            protected.append(
+                self.protect(record, ()) if is_object else self.protect({"value": record}, ()).get("value")
+            )
+            self.count_sightings(1)
+        return protected
 
     def protect(self, value: Any, keys: FieldPath) -> Any:
         """Return the value of the field at `keys`, with its members treated too."""
