@@ -48,6 +48,7 @@ def test_bad_rows_are_set_aside_with_their_place_reason_and_values(files, lake, 
         ("'in/a.csv'", 2, "day"),
         ("'in/b.csv'", 2, "amount"),
     ]
+    assert (bad[0]["file"], bad[0]["page"]) == ("in/a.csv", None)
     assert json.loads(bad[0]["values"]) == {"id": "1", "amount": "N/A", "day": "13/01/2026"}
     assert "int64" in bad[0]["reason"] and "out.parquet" in bad[0]["sinks"] and "out.xlsx" in bad[0]["sinks"]
 
@@ -181,3 +182,10 @@ def test_an_incremental_load_moves_past_a_bad_row(files, db, lake, rejects):
     files.put({"b.csv": "id,n\nc,3\n"})
     assert files.app.ok("ExportFiles", request | rejects("2"))["rowsRejected"] == 0
     assert db.rows() == [("a", 1), ("c", 3)] and len(lake.lines("bad/1.jsonl")) == 1
+
+
+def test_a_reject_from_an_api_has_its_page(app, api, lake, rejects):
+    pages = {None: {"items": [{"n": 1}, {"n": "x"}], "next": "/?p=2"}, "2": {"items": [{"n": "y"}], "next": None}}
+    server = api(lambda request: pages[request.query.get("p")])
+    app.ok("ExportApi", {"url": server.url, "sink": lake.file("out.csv"), "columnTypes": {"n": "int64"}} | rejects())
+    assert [(one["page"], one["row"]) for one in lake.lines("bad/1.jsonl")] == [(1, 2), (2, 3)]

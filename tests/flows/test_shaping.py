@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 
 from factotum.core.text.words import snake_case
+from sandbox.server import Response
 from tests.file_support import xlsx
 from tests.formats.calls import convert, refusal, write
 from tests.formats.test_native_types import file_of
@@ -360,3 +361,54 @@ def test_snake_case_fills_an_existing_table(feed, db):
     db.run("CREATE TABLE {T} (order_id int, ship_to text)")
     feed.ok([{"OrderID": 1, "shipTo": {"a": 1}}], db.sink("upsert", keys="order_id"), columnNames="snake_case")
     assert db.rows() == [(1, '{"a":1}')]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("headings", "name", "shape"),
+    [
+        (("id,Email", "Nr,E-Post"), "email", {"columns": ["id", {"source": "Nr", "name": "id"}, "Email", {"source": "E-Post", "name": "email"}]}),
+        (("Order ID,Email Address", "orderId,EmailAddress"), "Email Address", {"columnNames": "snake_case"}),
+    ],
+    ids=["columns", "snake_case"],
+)  # fmt: skip
+def test_a_name_means_every_heading_that_fills_its_column(files, hash_key, headings, name, shape):
+    source = {"a.csv": f"{headings[0]}\n1,ann\n", "b.csv": f"{headings[1]}\n2,bo\n"}
+    rows = files.rows(source, hashColumns=[name], hashKey=hash_key, where={name: ["ann", "bo"]}, **shape)
+    assert [list(row.values()) for row in rows] == [["1", hashed("ann")], ["2", hashed("bo")]]
+
+
+@pytest.mark.slow
+def test_a_protected_heading_that_comes_twice_is_red(files):
+    source = {"a.csv": "id,email,email\n1,a,b\n"}
+    assert files.fails(source, dropColumns="email").startswith("FieldRepeated: email_2 may be")
+    assert files.rows(source, dropColumns="email,email_2") == [{"id": "1"}]
+
+
+@pytest.mark.slow
+def test_no_message_quotes_a_source_that_has_protected_fields(files, export, api):
+    source = {"a.csv": "id,name\n1,Ann\n", "b.csv": "x,Bo Smith\ny,Cy\n"}
+    assert "Bo Smith" not in files.fails(source, dropColumns="name")
+    for status, body in ((200, {"errors": [{"email": "ann@x"}]}), (400, {"error": "ann@x is taken"})):
+        server = api(lambda _, status=status, body=body: Response(status, json.dumps(body).encode()))
+        assert "ann@x" in export.fails(server, 422) and "ann@x" not in export.fails(server, 422, dropColumns="email")
+
+
+@pytest.mark.slow
+@on_one_database
+def test_keys_that_are_hashed_in_another_way_are_red(feed, db, secret, hash_key):
+    records, sink = [{"id": "ann"}], upsert_sink(db)
+    other_key = secret(KEY + "2", hosts=None, tags={"hash-key": "true"})
+    feed.ok(records, sink)
+    assert "The key id is not hashed as in" in feed.fails(records, sink, 409, hashColumns="id", hashKey=hash_key)
+    db.run("DELETE FROM {T}")
+    for _ in range(2):
+        feed.ok(records, sink, hashColumns="id", hashKey=hash_key)
+    assert feed.fails(records, sink, 409, hashColumns="id", hashKey=other_key).startswith("TableBehind")
+    assert feed.fails(records, sink, 409).startswith("TableBehind")
+    assert ids_in(db) == [(hashed("ann"),)]
+
+
+@on_one_database
+def test_files_that_correct_each_other_need_consent_for_where(files, db):
+    assert "StaleRows" in files.fails({"1.csv": "id\n1\n"}, 400, upsert_sink(db), where={"id": 1}, orderBy="name")

@@ -212,7 +212,7 @@ def test_partition_folders_are_columns(files):
     assert files.rows(folder) == [
         cologne,
         {"id": "2", "country": "FR", "city": None},
-        {"id": "3", "Country": "Norway", "city": "Oslo"},
+        {"id": "3", "country": "Norway", "city": "Oslo"},
     ]
     assert files.rows(folder, folderPath="in/country=DE") == [{"id": "1", "city": "Köln"}]
     assert files.rows(folder, folderPath="in/country=DE", partitionRootPath="in") == [cologne]

@@ -47,8 +47,56 @@ def test_a_file_that_is_sent_again_is_archived_and_not_loaded(app, files, lake, 
         assert nights.read() == read
     assert ids(db) == ["1", "2"] and [name[:8] for name in lake.names()] == ["in/done/"] * 4
     files.put({"sales.csv": "id\n1\n"})
-    assert nights.fails().startswith("FileRepeated")
-    assert (nights.read(reset=True), ids(db)) == (1, ["1", "2"])
+    assert "Delete it." in nights.fails() and nights.fails(reset=True).startswith("FileRepeated")
+    lake.client.delete_blob("in/sales.csv")
+    assert (nights.read(), ids(db)) == (0, ["1", "2"])
+
+
+@pytest.mark.parametrize("columns", [PATH_COLUMN, {}], ids=["by path", "plain"])
+def test_a_reset_reads_the_archive(app, files, lake, db, columns):
+    nights = Nights(app, lake.at("in", sink=append(db)) | ARCHIVE | columns)
+    for day in "12":
+        files.put({"land=NO/sales.csv": f"id\n{day}\n"})
+        nights.read()
+    before = sorted(map(str, db.reflected()))
+    db.run("DROP TABLE {T}")
+    assert '"reset": true' in nights.fails()
+    assert (nights.read(reset=True), sorted(map(str, db.reflected()))) == (2, before)
+    files.put({"land=NO/sales.csv": "id\n3\n"})
+    assert (nights.read(), nights.read(), ids(db)) == (1, 0, ["1", "2", "3"])
+
+
+def test_a_reset_is_red_if_the_archive_has_lost_a_file(app, files, lake, db):
+    nights = Nights(app, lake.at("in", sink=append(db)) | ARCHIVE | PATH_COLUMN)
+    files.put({"a.csv": "id\n1\n", "b.csv": "id\n2\n", "c.csv": "id\n3\n"})
+    nights.read()
+    lake.client.delete_blob("in/done/a.csv")
+    lake.client.delete_blob("in/done/b.csv")
+    files.put({"b.csv": "id\n2\n"})  # moved back
+    assert "and in/done/a.csv is no longer there" in nights.fails(reset=True)
+    assert (nights.read(reset=True, allow=["ArchiveIncomplete"]), ids(db)) == (2, ["1", "2", "3"])
+    assert (nights.read(), nights.read(reset=True), ids(db)) == (0, 2, ["1", "2", "3"])
+
+
+def test_a_late_file_is_followed_by_every_archived_file_and_by_none_of_their_rejects(app, files, lake, db):
+    rejects = {"sink": lake.file("bad/{runId}.jsonl"), "maxRows": 1}
+    request = lake.at("in", sink=upsert(db), orderBy="name", columnTypes={"id": "int64"}, rejects=rejects)
+    nights = Nights(app, request | ARCHIVE)
+    for name, rows in (("3.csv", "1,c\n2,c\nx,c"), ("3.csv", "2,d\ny,d"), ("2.csv", "1,b\n2,b\n3,b")):
+        files.put({name: f"id,v\n{rows}\n"})
+        reply = nights.run()
+    expected = [(1, "c"), (2, "d"), (3, "b")]
+    assert (reply["rowsRejected"], held(db, "id", "v")) == (0, expected)
+    nights.run(reset=True, rejects=rejects | {"maxRows": 2})
+    assert held(db, "id", "v") == expected
+
+
+def test_a_file_with_no_rows_does_not_say_which_columns_to_expect(app, files, lake, db):
+    nights = Nights(app, lake.at("in", sink=append(db), firstRowAsHeader=True) | ARCHIVE | QUARANTINE)
+    for name, text in (("a.csv", "No data today\n"), ("b.csv", "id\n1\n")):
+        files.put({name: text})
+        assert nights.run()["filesSetAside"] == 0
+    assert ids(db) == ["1"]
 
 
 def test_files_that_were_loaded_before_after_load_are_archived(app, files, lake, db):

@@ -14,6 +14,7 @@ from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.core.run import Run
 from factotum.core.text.exact import Json
+from factotum.core.text.paths import FieldPath
 from factotum.core.text.times import now
 from factotum.table.parts import BatchRole
 
@@ -123,6 +124,7 @@ class WriteOptions:
     call: RequestHashes = field(default_factory=RequestHashes)
     keeps_earlier_files: bool = False  # as the files of a step do, even if there is no step
     series: str = ""  # of a load's files, which stays the same when its source is edited
+    hash_mark: Callable[[FieldPath], str] = lambda _: ""  # identifies the key that hashes a field, if one does
 
 
 @dataclass(frozen=True)
@@ -301,7 +303,7 @@ class Previews(Protocol):
 
 def would_empty(label: str) -> Failure:
     """Return the failure for a read with no records that would empty a destination."""
-    message = f'No records arrived, which would empty {label}. Nothing was written. Check the source. If it can be empty, add "minRows": 0.'
+    message = f'No records arrived, or none got past where and rejects, which would empty {label}. It was left as it was. Check the source. If it can be empty, add "minRows": 0.'
     return Failure(Code.TOO_FEW_ROWS, message)
 
 

@@ -106,6 +106,7 @@ class Code(enum.StrEnum):
     FILE_CHANGED = "FileChanged", 409, "A file has changed, and loading it would double rows or undo later ones"
     FILE_REPEATED = "FileRepeated", 409, "A new blob has the name and the bytes of a loaded blob that has left its place", "The blob is loaded as a new file"
     ARCHIVE_PATH_TAKEN = "ArchivePathTaken", 409, "The rows were loaded, but another file took their file's path in `moveTo` before the move"
+    ARCHIVE_INCOMPLETE = "ArchiveIncomplete", 409, "A reset needs a file that is no longer in the archive", "The file's rows are not loaded again"
     NAME_REUSED = "NameReused", 409, "A loaded file was gone, and another file now has its name", "The new file's rows replace those of the earlier file"
     LATE_FILE = "LateFile", 409, "A file comes before a loaded file in `orderBy`, and that file cannot be upserted again", "The late file's rows win"
 
@@ -150,6 +151,7 @@ class Code(enum.StrEnum):
     OUTSIDE_CONDITION = "OutsideCondition", 422, "A row does not meet `replaceWhere`"
     FIELD_MISSING = "FieldMissing", 422, "No record has a field that every earlier record had, or the unrolled array", "The field counts as null, or the unrolled rows stay"
     UNKNOWN_FIELD = "UnknownField", 422, "A name in `where`, `dropColumns` or `hashColumns` has never matched a field", "A misspelt name matches nothing, so the field that was meant is written as it is"
+    FIELD_REPEATED = "FieldRepeated", 422, "A dropped or hashed heading seems to come twice, as `email` and `email_2`", "The numbered column is written as it is"
     TOO_MANY_REJECTS = "TooManyRejects", 422, "More rows have bad values than `rejects.maxRows` allows"
     TOO_MANY_DELETES = "TooManyDeletes", 422, "A full read would delete over half of the rows concerned, and over 100", "All the rows that the source lacks are deleted"
     DELETES_UNPROVED = "DeletesUnproved", 422, "`deleteMissing` would delete rows, and the read may be incomplete", "Rows that the read lacks are deleted"

@@ -11,7 +11,7 @@ import orjson
 
 from factotum.core.caller import python_call
 from factotum.core.codes import Code
-from factotum.core.errors import Failure
+from factotum.core.errors import Failure, Refusal
 from factotum.core.report import RunReport
 from factotum.core.run import Run
 
@@ -41,6 +41,8 @@ def failure_reply(run: Run, error: BaseException) -> Reply:
         cause = f"cannot load a library ({error})" if isinstance(error, ImportError) else "met an unexpected error"
         error = Failure(Code.INTERNAL_ERROR, f"Factotum {cause}. The app's log has the details.")
     message = run.secrets.redact(error.message)
+    if isinstance(error, Refusal) and error.service_text:
+        message = message.replace(error.service_text, run.secrets.quote(error.service_text))
     body = {"ok": False, "error": {"code": error.code, "message": message}} | error.details
     if run.report.published:
         body["published"] = list(run.report.published)

@@ -55,11 +55,12 @@ class ExportOptions:
         return Delivery(run, self.targets, write_options, self.shape, self.rejects)
 
     def make_shaper(self, run: Run, source: Source) -> Shaper:
-        return Shaper(run, self.shaping, self.shape.for_sinks([None])[0], source.info)
+        return Shaper(run, self.shaping, self.shape.for_sinks([None, *self.targets]), source.info)
 
-    def make_write_options(self, source: Source) -> WriteOptions:
+    def make_write_options(self, source: Source, shaper: Shaper) -> WriteOptions:
         kept = tuple(name for name in source.info.first_columns if not self.shaping.drops(name))
-        return WriteOptions(replace(source.info, first_columns=kept), may_empty=self.min_rows == 0, call=self.call)
+        info = replace(source.info, first_columns=kept)
+        return WriteOptions(info, may_empty=self.min_rows == 0, call=self.call, hash_mark=shaper.hash_mark)
 
 
 @dataclass(frozen=True)
@@ -101,12 +102,13 @@ def export(run: Run, options: ExportOptions, source: Source) -> Json:
     if not options.is_dry_run and (reply := find_earlier_reply(run, options.targets, options.call)):
         return reply
     with start_full_read(run, options.load, options.targets, options.call, is_dry_run=options.is_dry_run) as read:
-        write_options = read.with_owner(options.make_write_options(source))
+        shaper = options.make_shaper(run, source)
+        write_options = read.with_owner(options.make_write_options(source, shaper))
         if options.is_dry_run:
-            return dry_run(run, options, source, write_options) | read.reply_fields
+            return dry_run(run, options, source, shaper, write_options) | read.reply_fields
         write_options = replace(write_options, once_key=run.identity.job_id)
         with options.open_delivery(run, write_options) as delivery:
-            staged = replace(read_and_stage(run, options, source, delivery), reply_fields=read.reply_fields)
+            staged = replace(read_and_stage(run, options, source, shaper, delivery), reply_fields=read.reply_fields)
             with read.publishing():
                 return staged.make_reply(delivery.publish(staged.make_memo))
 
@@ -128,9 +130,8 @@ def find_earlier_memo(run: Run, targets: Sequence[Target], once_keys: list[str])
     return None
 
 
-def read_and_stage(run: Run, options: ExportOptions, source: Source, delivery: Delivery) -> StagedRead:
+def read_and_stage(run: Run, options: ExportOptions, source: Source, shaper: Shaper, delivery: Delivery) -> StagedRead:
     """Check the sinks, read the source to its end, and stage the records. Nothing is published yet."""
-    shaper = options.make_shaper(run, source)
     delivery.check()
     rows = size = 0
     with contextlib.closing(produce_ahead(run.deadline, source.read())) as batches:
@@ -158,12 +159,11 @@ def read_and_stage(run: Run, options: ExportOptions, source: Source, delivery: D
     return StagedRead(run, rows, replace(outcome, notes=outcome.notes | shaper.reply_fields), delivery.reply_fields)
 
 
-def dry_run(run: Run, options: ExportOptions, source: Source, write_options: WriteOptions) -> Json:
+def dry_run(run: Run, options: ExportOptions, source: Source, shaper: Shaper, write_options: WriteOptions) -> Json:
     """Check the sinks and read a sample, and return a reply that shows what a real run would write."""
     from factotum.flows.preview import preview_sample  # it imports Arrow, which a JSON export does not need
 
     with options.open_delivery(run, write_options) as delivery:
-        shaper = options.make_shaper(run, source)
         delivery.check()
         rows, preview = preview_sample(
             run, source, shaper, options.shape, options.targets, delivery, options.table_name

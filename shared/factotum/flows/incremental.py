@@ -47,13 +47,14 @@ def export_changes(run: Run, options: ExportOptions, open_source: _OpenSource) -
         run.begin_reading(steps.name)  # another run may have written while we waited
         source = _open_at_watermark(running, open_source)
         series = running.saved.setdefault("series", source.info.column_source.series or source.info.column_source.name)
-        write_options = options.make_write_options(source)
+        shaper = options.make_shaper(run, source)
+        write_options = options.make_write_options(source, shaper)
         write_options = replace(write_options, step=running.step, owner=running.owner, series=series)
         if options.is_dry_run:
-            return dry_run(run, options, source, write_options) | running.reply_fields
+            return dry_run(run, options, source, shaper, write_options) | running.reply_fields
         with options.open_delivery(run, replace(write_options, once_key=steps.name)) as delivery:
             with steps.noting_missing_source():
-                staged = read_and_stage(run, options, source, delivery)
+                staged = read_and_stage(run, options, source, shaper, delivery)
             memo_fields: Json = {"load": running.owner.identity, "wasReset": options.load.is_reset}
             memo_fields |= {"moves": staged.outcome.moves} if staged.outcome.moves else {}
             staged = replace(staged, reply_fields=running.reply_fields, memo_fields=memo_fields)

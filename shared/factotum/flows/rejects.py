@@ -14,7 +14,8 @@ from factotum.table.columns import DoesNotFit
 from factotum.table.shape import Shape
 from factotum.table.table import Table
 
-_TYPES = dict.fromkeys(["source", "row", "column", "reason", "sinks", "values"], "string") | {"row": "int64"}
+_NAMES = ["file", "source", "page", "row", "column", "reason", "sinks", "values"]
+_TYPES = dict.fromkeys(_NAMES, "string") | {"page": "int64", "row": "int64"}
 REJECTS_SHAPE = Shape.model_validate({"columns": list(_TYPES), "columnTypes": _TYPES})
 _ROWS_NAMED = 20
 
@@ -75,8 +76,11 @@ class RejectedRows:
     def note(self, table: Table, misfits: Iterable[DoesNotFit], sink: str, numbering: object) -> set[int]:
         """Make a reject of each row that has a misfit, and return the rows' numbers. Raise if there are too many."""
         first: dict[int, DoesNotFit] = {}
-        count = len(self)
+        replayed, count = set(), len(self)
         for misfit in misfits:
+            if table.part_of(misfit.row).is_replayed:
+                replayed.add(misfit.row)
+                continue
             count += misfit.row not in first and (numbering, misfit.row) not in self._rejects
             first.setdefault(misfit.row, misfit)
             if count > self._max_rows:
@@ -86,9 +90,10 @@ class RejectedRows:
         for batch in table.only(first).batches():
             misfit = first[batch.first_row]
             values: dict[str, Any] = {column.name: batch.sent(column).plain().values()[0] for column in table.columns}
-            place = {"source": batch.part.label or None, "row": misfit.row - batch.part_row + 1}
+            place = {"file": batch.part.path, "source": batch.part.label or None, "page": table.page_of(misfit.row)}
+            place["row"] = misfit.row - batch.part_row + 1
             new = place | {"column": misfit.column, "reason": misfit.reason, "sinks": [], "values": {}}
             reject = self._rejects.setdefault((numbering, misfit.row), new)
             reject["sinks"].append(sink)
             reject["values"] |= values
-        return set(first)
+        return first.keys() | replayed

@@ -29,7 +29,7 @@ _XML_FAILED_STATUS = re.compile(r"(?i)\s*(error|fatal|(partial)?fail(ed|ure)?)\b
 
 
 def _report(run: Run, what: str, problem: Any) -> None:
-    said = run.secrets.redact(exact.as_text(problem))[:500]
+    said = run.secrets.quote(run.secrets.redact(exact.as_text(problem))[:500])
     message = f"{what} came with status 200, but reports a problem: {said}. Fix that and repeat the call."
     run.report.fail_unless_allowed(Failure(Code.SOURCE_REPORTED_ERROR, message))
 
@@ -138,7 +138,7 @@ def refuse_changed_status(run: Run, usual: dict[str, str], body: Any, what: str)
     texts = [value.replace("_", " ") for value in changed.values()]
     is_stripped = bool(usual) and body == {}
     if (changed or is_stripped) and not any(vocabulary.END_WORDS.search(text) or is_blank(text) for text in texts):
-        said = run.secrets.redact(exact.as_text(changed))[:500]
+        said = run.secrets.quote(run.secrets.redact(exact.as_text(changed))[:500])
         message = f"{what} has no records, and its status differs from that of earlier pages: {said}. Fix that and repeat the call."
         run.report.fail_unless_allowed(Failure(Code.SOURCE_REPORTED_ERROR, message))
 

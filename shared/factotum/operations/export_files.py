@@ -153,7 +153,7 @@ class ExportFilesRequest(ExportRequest, Filters, ReadOptions, GraphIdentity):
             yield 'afterLoad and onBadFile need "incremental": true, which remembers the moves that are still to be made'
         if any(table.deletes_missing for table in table_traits(self.sink)):
             yield "deleteMissing would delete the rows of the files that afterLoad or onBadFile has moved. Leave out one of them"
-        folder = parent_prefix(place.plain_path) if place.file_name else as_prefix(place.plain_path)
+        folder = place.folder_prefix
         for move in self.moves:
             move.destination(place)
             if folder.startswith(move.fixed_prefix):
@@ -171,6 +171,10 @@ class ExportFilesRequest(ExportRequest, Filters, ReadOptions, GraphIdentity):
         fields = source_fields(self, self.source_names) | {"container": short_hash(store, 12)}
         files = short_hash(repr([folder, identity(self, only=_FILTERS | ({"orderBy"} if self.top else set()))]), 12)
         return SourceIdentity.of(fields, "folder or filters", [files], may_change=bool(self.incremental))
+
+    @property
+    def brings_versions(self) -> bool:
+        return self.incremental or bool(self.order_by and self.top != 1)
 
     @property
     def watermark_kind(self) -> str:
@@ -210,7 +214,7 @@ def open_source(request: ExportFilesRequest, run: Run, watermark: Watermark | No
     """Create the source. An incremental load continues from `watermark`."""
     detector = FileDetector()
     context = ReadContext(run, request, detector, is_wanted=wanted_columns(request))
-    contents = FileRowsReader(context, detector, request.format, request.collection_reference)
+    contents = FileRowsReader(context, detector, request.format, request.collection_reference, request.shapes)
     order = SortOrder.parse(request.order_by) if request.order_by else None
     since = _files_watermark(request, watermark) if request.incremental else None
     info, folder = SourceInfo(_column_source(request)), _open_folder(request, run)

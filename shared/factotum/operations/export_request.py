@@ -41,6 +41,7 @@ from factotum.operations.load_identity import (
 from factotum.operations.sink_rules import appends, check_appends, check_is_unbounded
 from factotum.sinks.field import Targets
 from factotum.table.parts import FILE_PATH, SHEET_NAME
+from factotum.table.protection import Treatment
 from factotum.table.shape import ColumnChoice, OwnShape, Shape, SinkShape
 from factotum.upgrade.hashes import load_ids_in_0_1, scope_in_0_2
 
@@ -133,12 +134,16 @@ class ExportRequest(Request, Shape, ShapingSettings, LoadNames):
         upserts = any(
             one.traits.merges and not (one.traits.table and one.traits.table.deletes_missing) for one in self.sink
         )
-        if self.where and self.incremental and upserts and Code.STALE_ROWS not in self.allow:
+        if self.where and self.brings_versions and upserts and Code.STALE_ROWS not in self.allow:
             yield (
-                "when a record stops matching where, an incremental upsert would keep its row with the old values. "
+                "when a record stops matching where, an upsert would keep its row with the old values. "
                 'To delete such rows, add "deleteMissing": true to the sink. If no record ever stops matching, add "allow": ["StaleRows"]'
             )
-        if (cursor := getattr(self.incremental, "cursor_field", None)) and self.protects(tuple(names_in(cursor))):
+        cursor, protection = (
+            getattr(self.incremental, "cursor_field", None),
+            self.protection(self.for_sinks([None, *self.sink])),
+        )
+        if cursor and protection.treatment_of(tuple(names_in(cursor))) is not Treatment.KEEP:
             yield f"the reply and the load's state show the cursor, so {cursor} cannot be dropped or hashed. Leave it out with columns"
 
     @rule
@@ -280,6 +285,11 @@ class ExportRequest(Request, Shape, ShapingSettings, LoadNames):
             self,
             RejectOptions(self.rejects.sink[0], self.rejects.max_rows) if self.rejects else None,
         )
+
+    @property
+    def brings_versions(self) -> bool:
+        """Say whether a record may come again with new values, which must then replace the old ones."""
+        return bool(self.incremental)
 
     @property
     def is_load(self) -> bool:

@@ -19,6 +19,7 @@ def wanted_columns(request: ExportRequest, also: Iterable[str] = ()) -> Callable
         return lambda _: True
     tables = [target for target in request.sink if isinstance(target, TableWriteSettings)]
     tested = [name for table in tables for name in table.delete_where or ()]
-    paths = [*(choice.source for choice in request.picked), *request.unrolled, *tested, *(request.where or ()), *also]
+    tested += [spelling for name in request.where or () for spelling in request.shapes[0].spellings(name)]
+    paths = [*(choice.source for choice in request.picked), *request.unrolled, *tested, *also]
     names = {spelling for path in paths for spelling in typed_spellings(path)}
     return lambda name: may_hold((name,), names)

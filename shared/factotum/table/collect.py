@@ -4,7 +4,7 @@ import bisect
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import pyarrow.compute as pc
 
@@ -26,6 +26,7 @@ from factotum.table.spool import Spool
 from factotum.table.table import Table
 from factotum.table.unroll import BATCH_ROWS, UnrolledRow, Unroller
 
+T = TypeVar("T")
 _FEW_ROWS = 500  # fewer rows than this wait for more, since each batch has a cost for each column
 _MAX_PENDING_BYTES = 6 * 1024 * 1024
 _JSON_BATCH_BYTES = 4 * 1024 * 1024
@@ -61,6 +62,7 @@ class Collector:
         self._pending_bytes = 0
         self._only_if_named: frozenset[str] = frozenset()
         self._parts = [(1, WHOLE_SOURCE)]  # each with the number of its first row
+        self._pages: list[tuple[int, int | None]] = [(1, None)]  # in the same way
 
     def keep_whole(self, names: Iterable[str]) -> None:
         """Name the columns that take a whole object as JSON. Call this before adding any record."""
@@ -72,6 +74,8 @@ class Collector:
         if part != self._parts[-1][1]:
             self._flush()
             self._parts.append((self.rows + 1, part))
+        if part.page != self._pages[-1][1]:
+            self._pages.append((self.rows + 1, part.page))
         if isinstance(records, ColumnBlock):
             self._add_block(records)
         elif records and isinstance(records, JsonRecords) and not (self._unroll_by or self._version_of):
@@ -199,16 +203,14 @@ class Collector:
             outermost=self._unroller.outermost,
             has_children=self._unroller.found_child,
             place_of=self._place_of,
+            part_of=lambda row: _at_row(self._parts, row)[1],
+            page_of=lambda row: _at_row(self._pages, row)[1],
             fields=leaves,
         )
 
-    def _part_at(self, row: int) -> tuple[int, SourcePart]:
-        """Return the part of the source that holds a row, after the number of that part's first row."""
-        return self._parts[bisect.bisect_right(self._parts, row, key=lambda pair: pair[0]) - 1]
-
     def _place_of(self, row: int) -> str:
         """Describe where a row is in the source, in brackets, or return the empty string."""
-        first_row, part = self._part_at(row)
+        first_row, part = _at_row(self._parts, row)
         return f" (data row {row - first_row + 1} of {part.label})" if part.label else ""
 
     def _batches(self, styles: casts.LocalStyles, columns: Sequence[Column]) -> Iterator[TableBatch]:
@@ -217,7 +219,7 @@ class Collector:
         row_bytes = sum(_CELL_BYTES + len(exact.as_text(column.constant or "")) for column in columns)
         max_rows, first_row = max(1, BATCH_BYTES // max(1, row_bytes)), 1
         for pivoted in self._stored():
-            part_row, part = self._part_at(first_row)
+            part_row, part = _at_row(self._parts, first_row)
             for offset in range(0, pivoted.rows, max_rows):
                 self._run.deadline.check()
                 rows = min(max_rows, pivoted.rows - offset)
@@ -235,6 +237,11 @@ class Collector:
     def close(self) -> None:
         self._kept.clear()
         self._spool.close()
+
+
+def _at_row(spans: list[tuple[int, T]], row: int) -> tuple[int, T]:
+    """Return the span that holds a row. Each span starts with the number of its first row."""
+    return spans[bisect.bisect_right(spans, row, key=lambda span: span[0]) - 1]
 
 
 def _is_named(names: set[str], keys: FieldPath) -> bool:

@@ -16,13 +16,6 @@ from factotum.table.values import conversions
 from factotum.table.values.types import DataType
 
 
-def _source_spellings(name: str, shape: SinkShape) -> set[str]:
-    """Return the spellings of the field that a name means. That is its source, if `columns` gave the name."""
-    spellings = typed_spellings(name)
-    sources = [choice.source for choice in shape.columns if spellings & typed_spellings(choice.title)]
-    return set().union(*map(typed_spellings, sources)) or spellings
-
-
 def _declared_type(name: str, spellings: set[str], shape: SinkShape) -> DataType | None:
     """Return the type that `columnTypes` gives a field, under its own name or under one from `columns`."""
     titles = [choice.title for choice in shape.columns if spellings & typed_spellings(choice.source)]
@@ -35,7 +28,8 @@ class _FieldTest:
 
     def __init__(self, term: Term, shape: SinkShape) -> None:
         self.name, self._separator = term.column, shape.decimal_separator
-        self._spellings = _source_spellings(term.column, shape)
+        fields = shape.sources_of(term.column) or shape.spellings(term.column)
+        self._spellings = set[str]().union(*map(typed_spellings, fields))
         declared = _declared_type(term.column, self._spellings, shape)
         self._read_date = conversions.converter_to(declared, accepts_iso=True) if declared and declared.format else None
         with as_bad_request(f"In where, the value for {term.column}"):

@@ -1,6 +1,8 @@
 """Compares the names that a request gives with the paths of fields."""
 
+import fnmatch
 import functools
+import re
 
 from factotum.core.text.paths import FieldPath, names_in
 from factotum.core.text.words import snake_case
@@ -26,3 +28,15 @@ def spellings_of(keys: FieldPath) -> frozenset[str]:
 def may_hold(keys: FieldPath, names: set[str]) -> bool:
     """Say whether a field has one of some normalised names, or may have a member that does."""
     return any(f"{name}_".startswith(f"{spelling}_") for spelling in spellings_of(keys) for name in names)
+
+
+def names_field(name: str, keys: FieldPath) -> bool:
+    """Say whether a name, a path or a glob means a field."""
+    return any(map(_pattern_of(name).fullmatch, spellings_of(keys)))
+
+
+@functools.lru_cache(maxsize=4096)
+def _pattern_of(name: str) -> re.Pattern[str]:
+    # Only * is special, since headings have brackets and question marks.
+    globs = (spelling.replace("[", "[[]").replace("?", "[?]") for spelling in typed_spellings(name))
+    return re.compile("|".join(map(fnmatch.translate, globs)))

@@ -35,6 +35,8 @@ class SourcePart:
     omits_empty_lists: bool = False  # XML has no way to write an empty list
     combination: int = 0  # numbers the combination of `values` that the records were read for
     role: BatchRole = BatchRole.ROWS
+    is_replayed: bool = False  # an earlier run has delivered these rows, and set the bad ones aside
+    page: int | None = field(default=None, compare=False)  # of an API. Its pages are all one part
 
 
 WHOLE_SOURCE = SourcePart()

@@ -1,17 +1,15 @@
 """Drops and hashes the fields that `dropColumns` and `hashColumns` name, at any depth of a record."""
 
 import enum
-import fnmatch
-import functools
 import hmac
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from factotum.core.text import exact
 from factotum.core.text.paths import FieldPath
-from factotum.table.names import spellings_of, typed_spellings
+from factotum.table.names import names_field
 
 _FRACTION_WITH_ZEROS = re.compile(r"-?(0|[1-9]\d*)\.\d*0")
 
@@ -22,16 +20,8 @@ class Treatment(enum.Enum):
     HASH = enum.auto()
 
 
-def names_field(name: str, keys: FieldPath) -> bool:
-    """Say whether a name, a path or a glob means a field."""
-    return any(map(_pattern_of(name).fullmatch, spellings_of(keys)))
-
-
-@functools.lru_cache(maxsize=4096)
-def _pattern_of(name: str) -> re.Pattern[str]:
-    # Only * is special, since headings have brackets and question marks.
-    globs = (spelling.replace("[", "[[]").replace("?", "[?]") for spelling in typed_spellings(name))
-    return re.compile("|".join(map(fnmatch.translate, globs)))
+# For each treatment and each name that the request gives, the names, paths or globs of the fields that it means.
+TreatedNames = Mapping[Treatment, Mapping[str, Collection[str]]]
 
 
 def keyed_hash(key: bytes, text: str) -> str:
@@ -43,11 +33,9 @@ def keyed_hash(key: bytes, text: str) -> str:
 class Protection:
     """Treats each field as the request says."""
 
-    def __init__(
-        self, dropped: Sequence[str], hashed: Sequence[str], hash_text: Callable[[str], str], own: FieldPath = ()
-    ) -> None:
+    def __init__(self, names: TreatedNames, hash_text: Callable[[str], str], own: FieldPath = ()) -> None:
         """`own` is the path of a field that the app has added and needs, which no glob touches."""
-        self._names, self._hash_text = {Treatment.DROP: dropped, Treatment.HASH: hashed}, hash_text
+        self._names, self._hash_text = names, hash_text
         self._treatments: dict[FieldPath, tuple[Treatment, list[str]]] = {own: (Treatment.KEEP, [])}
         self._matched: set[str] = set()
         self.sightings: Counter[str] = Counter()  # for each name, how many records had a field that it means
@@ -55,7 +43,10 @@ class Protection:
     def treatment_of(self, keys: FieldPath) -> Treatment:
         """Return what to do with a field. Whatever is inside a hashed field is hashed, unless it is dropped."""
         if keys not in self._treatments:
-            found = {how: [name for name in names if names_field(name, keys)] for how, names in self._names.items()}
+            found = {
+                how: [name for name, fields in names.items() if any(names_field(field, keys) for field in fields)]
+                for how, names in self._names.items()
+            }
             inherited = self.treatment_of(keys[:-1]) if keys[1:] else Treatment.KEEP
             treatment = next((how for how, names in found.items() if names), inherited)
             self._treatments[keys] = treatment, [*found[Treatment.DROP], *found[Treatment.HASH]]

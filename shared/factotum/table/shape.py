@@ -1,7 +1,7 @@
 """The fields of a request that shape records into a table."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, Field
@@ -10,6 +10,8 @@ from factotum.core.request.fields import any_case, comma_separated, parse_json_t
 from factotum.core.request.model import Model, rule
 from factotum.core.text.date_formats import DateFormat
 from factotum.core.text.paths import FieldPath, names_in
+from factotum.core.text.words import snake_case
+from factotum.table.names import names_field
 from factotum.table.values.types import DATES_AND_TIMES, DataType, parse_type
 
 ColumnNames = Literal["snake_case"]
@@ -197,6 +199,28 @@ class SinkShape:
     def merges_fields(self) -> bool:
         """Whether several fields may fill one column."""
         return self.is_snake_case or len({choice.title.casefold() for choice in self.columns}) < len(self.columns)
+
+    def spellings(self, name: str) -> set[str]:
+        """Return a name with the spelling that `columnNames` gives it, under which other fields may join its column."""
+        return {name, snake_case(name)} if self.is_snake_case and "*" not in name else {name}
+
+    def sources_of(self, name: str) -> set[str]:
+        """Return every source that `columns` maps to the column that a name means. A column's own name counts first."""
+
+        def titles_where(text_of: Callable[[ColumnChoice], str]) -> set[str]:
+            paths = ((choice.title.casefold(), tuple(names_in(text_of(choice)))) for choice in self.columns)
+            return {title for title, keys in paths if any(names_field(one, keys) for one in self.spellings(name))}
+
+        titles = titles_where(lambda choice: choice.title) or titles_where(lambda choice: choice.source)
+        sources = (choice.source for choice in self.columns if choice.title.casefold() in titles)
+        return set().union(*map(self.spellings, sources))
+
+    def column_key(self, field: str) -> str:
+        """Return a text that is the same for two top-level fields that fill one column."""
+        title = next(
+            (choice.title for choice in self.columns if names_field(choice.source, (field,))), field
+        ).casefold()
+        return "".join(filter(str.isalnum, title)) if self.is_snake_case else title
 
 
 def declared_by_all(shapes: Sequence[SinkShape]) -> set[str]:

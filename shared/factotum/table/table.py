@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING
 
 from factotum.core.text.paths import FieldPath
 from factotum.table.columns import Column, DoesNotFit
+from factotum.table.parts import WHOLE_SOURCE, SourcePart
 from factotum.table.values.types import DataType
 
 if TYPE_CHECKING:
@@ -42,6 +43,8 @@ class Table:
     outermost: FieldPath = ()  # the first array on the path to the unrolled array
     has_children: bool = False  # whether any unrolled array had an element
     place_of: Callable[[int], str] = lambda _: ""  # where a row is in the source, in brackets, if that is known
+    part_of: Callable[[int], SourcePart] = lambda _: WHOLE_SOURCE
+    page_of: Callable[[int], int | None] = lambda _: None  # the page of an API that a row came in
     fields: Sequence[Column] = ()  # every leaf that some record has, whatever `columns` picks
 
     def batches(self) -> "Iterator[TableBatch]":

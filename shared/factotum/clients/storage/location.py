@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from pydantic import AfterValidator, Field, ValidationInfo
 
 from factotum.clients.storage import container as storage_
+from factotum.core.listing.items import as_prefix, parent_prefix
 from factotum.core.request.mistakes import as_sentence
 from factotum.core.request.model import Model, rule
 
@@ -147,6 +148,11 @@ class BlobLocation(Model):
     @property
     def path(self) -> str:
         return join(self.folder_path, self.file_name)
+
+    @property
+    def folder_prefix(self) -> str:
+        """The prefix of the folder, or of the folder that holds the file."""
+        return parent_prefix(self.plain_path) if self.file_name else as_prefix(self.plain_path)
 
     @property
     def plain_path(self) -> str:

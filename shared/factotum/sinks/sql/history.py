@@ -24,6 +24,7 @@ from factotum.upgrade import ledgers as released
 _SOURCES = "sources"
 _REFILL = "refill"  # the last reset that deleted the rows of the table's other loads
 _LOAD = "load-"
+_HASHED = "hashed"  # by column, the mark of the key that hashed its values
 _SOURCES_REMEMBERED = 20_000  # each of a request's `values` counts as a source
 _RESET = 'send "reset": true once, which reads everything again into every sink'
 
@@ -127,6 +128,23 @@ class TableHistory:
                 reset = f", and {_RESET}" if self.options.step else ""
                 message = f"{key.name} is now a key, and rows of {self.target.table} have no value there, so they would be doubled. Fill that column, or empty the table{reset}."
                 raise Failure(Code.TABLE_BEHIND, message)
+
+    def refuse_rehashed_keys(self, marks: dict[str, str]) -> None:
+        """Raise if keys are hashed in another way than the table's are, because no record could match its row."""
+        earlier = self._memo(_HASHED)
+        if (changed := [key for key, mark in marks.items() if earlier.get(key, "") != mark]) and self._has_rows:
+            reset = f", and {_RESET}" if self.options.step else ""
+            message = (
+                f"The key {changed[0]} is not hashed as in the rows of {self.target.table}, so they would be doubled. "
+                f"Undo the edit to hashColumns, or name the earlier hashKey's secretVersion. Or empty the table{reset}. "
+                'If the values do match, add "allow": ["TableBehind"] for one run.'
+            )
+            self.run.report.fail_unless_allowed(Failure(Code.TABLE_BEHIND, message))
+
+    def record_hashes(self, marks: dict[str, str]) -> None:
+        earlier = self._memo(_HASHED)
+        if (now := {name: mark for name, mark in (earlier | marks).items() if mark}) != earlier:
+            self._write(_HASHED, now)
 
     def _is_up_to_date(self, step: LoadStep) -> bool:
         """Say whether the table has had the load's last successful run."""

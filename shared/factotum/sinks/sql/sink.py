@@ -22,7 +22,7 @@ from factotum.sinks.sql.dialects.registry import dialect_named
 from factotum.sinks.sql.history import TableHistory, fed_columns, record_fed_columns
 from factotum.sinks.sql.ledger import Ledger, delivered_table, ensure_table, ledger_table, table_exists
 from factotum.sinks.sql.mapping.columns import ColumnMapping, map_columns
-from factotum.sinks.sql.mapping.conditions import parse_conditions, tests_of_columns, tests_of_records
+from factotum.sinks.sql.mapping.conditions import ColumnPair, parse_conditions, tests_of_columns, tests_of_records
 from factotum.sinks.sql.mapping.rows import keys_of_rejected, misfits, parent_batches, row_batches
 from factotum.sinks.sql.schema.changes import SchemaChanges, ensure_schema
 from factotum.sinks.sql.schema.reflection import find_table, read_column_names, reflect_table
@@ -138,6 +138,7 @@ class TableSink:
         delete_where = tests_of_records(delete_terms, table, pairs, mapping.data, flags)
         mapping = dataclasses.replace(mapping, replace_where=replace_where, delete_where=delete_where)
         history.refuse_unkeyed_rows(mapping.keys, mapping.schema_changes.added)
+        history.refuse_rehashed_keys(self._hash_marks(mapping.pairs_of([*mapping.keys, *mapping.parent_keys])))
         if not options.step or self._has_appended(history.ledger):
             return mapping
         history.refuse_gap()
@@ -146,6 +147,9 @@ class TableSink:
         if not mapping.every_row_has_path:
             history.refuse_doubling()
         return mapping
+
+    def _hash_marks(self, pairs: list[ColumnPair]) -> dict[str, str]:
+        return {column.name.casefold(): self._options.hash_mark(source.keys) for column, source in pairs if source.keys}
 
     def _has_appended(self, ledger: Ledger | None) -> bool:
         """Say whether this delivery was already committed, as when only the commit's answer was lost."""
@@ -264,6 +268,7 @@ class TableSink:
             message = f"{self.target.table} was not created, because there are no records to take its columns from."
             self.run.report.warn(message)
             return None
+        history.record_hashes(self._hash_marks(mapping.pairs))
         record_fed_columns(ledger, options.source.column_source, read_at, mapping.fields_read)
         if seen := [test.term.column.casefold() for test in mapping.delete_where if test.source.field.types]:
             ledger.write(_FLAGS, read_at, (ledger.memo(_FLAGS) or {}) | dict.fromkeys(seen, True))

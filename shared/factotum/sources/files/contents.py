@@ -36,6 +36,7 @@ from factotum.sources.rest.streamed_rows import load_whole
 from factotum.table.block import ColumnBlock
 from factotum.table.columns import join_names
 from factotum.table.parts import SourcePart
+from factotum.table.shape import SinkShape
 from factotum.table.spool import Spool
 
 _FIRST_RECORDS = 100
@@ -142,13 +143,19 @@ class FileRowsReader:
     """Reads files, and matches their columns by name. A column keeps its spelling in the first file."""
 
     def __init__(
-        self, context: ReadContext, detector: DocumentDetector, file_format: str | None, records_at: str | None
+        self,
+        context: ReadContext,
+        detector: DocumentDetector,
+        file_format: str | None,
+        records_at: str | None,
+        shapes: Sequence[SinkShape] = (SinkShape(),),
     ) -> None:
+        self._column_keys = functools.cache(lambda name: [shape.column_key(name) for shape in shapes])
         self._path = records_path(records_at) if records_at else None
         self._context = dataclasses.replace(context, list_names=self._path.list_names if self._path else frozenset())
         self._detector, self._format = detector, file_format
         self._spellings: dict[str, str] = {}
-        self.earlier_columns: list[str] = []  # of an incremental load's earlier runs, in lower case
+        self.columns_with_rows: dict[str, None] = {}  # in lower case. An incremental load starts with its earlier ones
         self._first_label = self._label = ""
         self._usual_names: list[str] = []  # of the latest records that needed no renaming
         self._found: dict[bytes, Json] = {}
@@ -182,6 +189,10 @@ class FileRowsReader:
             self._count_layout(found, path, layouts)
             yield SourceBatch(records, part)
 
+    def spelling_of(self, name: str) -> str:
+        """Return the spelling that the table has for a column's name."""
+        return self._spellings.setdefault(name.casefold(), name)
+
     def found(self) -> list[Json]:
         """Return the reply's `found`: each layout, how many files had it, and the first such file."""
         return list(self._found.values())
@@ -195,7 +206,7 @@ class FileRowsReader:
 
     def columns(self) -> list[str]:
         """Return the column names, in lower case, that an incremental load remembers."""
-        return list(dict.fromkeys([*self._spellings, *self.earlier_columns]))[:_MAX_SAVED_COLUMNS]
+        return list(self.columns_with_rows)[:_MAX_SAVED_COLUMNS]
 
     def _find_records(self, chunk: FileChunk) -> Iterator[tuple[Json, Sequence[Any]]]:
         """Yield a chunk's records, each time with the settings that found them."""
@@ -215,28 +226,32 @@ class FileRowsReader:
 
     def _rename_block(self, block: ColumnBlock, label: str) -> ColumnBlock:
         """Give a block's columns the spellings of the first file."""
-        self._check_shares_column(list(block.columns), label)
+        self._check_shares_column(list(block.columns), label, has_rows=bool(block))
         return block.renamed(self._first_spellings(list(block.columns)))
 
-    def _check_shares_column(self, names: list[str], label: str) -> None:
-        """Refuse a file that shares no column with the files before it.
+    def _check_shares_column(self, names: list[str], label: str, *, has_rows: bool) -> None:
+        """Refuse a file that fills no column of the files before it.
 
         A readme, a manifest or an error page would otherwise add rows that are null in every real column.
         """
-        if label == self._label or not names:
-            return
-        known = {*self._spellings, *self.earlier_columns}
-        if known and known.isdisjoint(map(str.casefold, names)):
-            problem = (
-                f"None of its columns ({join_names(names, 10)}) is in {self._first_label or 'the files loaded before'}. "
-                "Leave out what does not belong with wildcardFileName, exclude, sheetName or archiveFileName, or check firstRowAsHeader."
-            )
-            self._context.run.report.fail_unless_allowed(Unreadable(problem, Code.FILES_DIFFER))
-        self._label, self._first_label = label, self._first_label or label
+        if label != self._label and names:
+            known = {key for name in self.columns_with_rows for key in self._column_keys(name)}
+            if known and all(known.isdisjoint(self._column_keys(name)) for name in names):
+                shown = self._context.run.secrets.quote(join_names(names, 10))  # a file with no header has data there
+                problem = (
+                    f"None of its columns ({shown}) is in {self._first_label or 'the files loaded before'}. "
+                    "Leave out what does not belong with wildcardFileName, exclude, sheetName or archiveFileName, or check firstRowAsHeader. "
+                    "If its headings were renamed, map them in columns."
+                )
+                self._context.run.report.fail_unless_allowed(Unreadable(problem, Code.FILES_DIFFER))
+            self._label = label
+        if has_rows:
+            self._first_label = self._first_label or label
+            self.columns_with_rows |= dict.fromkeys(map(str.casefold, names))
 
     def _first_spellings(self, names: list[str]) -> dict[str, str]:
         """Map each name to its first spelling. Names that differ only in letter case within one file stay apart."""
-        spellings = {name: self._spellings.setdefault(name.casefold(), name) for name in names}
+        spellings = {name: self.spelling_of(name) for name in names}
         return spellings if len(set(spellings.values())) == len(names) else {name: name for name in names}
 
     def _rename_records(self, records: Sequence[Any], label: str) -> Sequence[Any]:
@@ -247,7 +262,7 @@ class FileRowsReader:
                 names = _names_in(records)
         else:
             names = _names_in(records)
-        self._check_shares_column(names, label)
+        self._check_shares_column(names, label, has_rows=bool(records))
         spellings = self._first_spellings(names)
         if all(name == spelling for name, spelling in spellings.items()):
             self._usual_names = names

@@ -58,6 +58,7 @@ class Folder(Protocol):
     """A place that holds files. Creating a folder object sends no request."""
 
     label: str  # the folder's name in messages
+    root_if_missing: str  # the prefix that its files had, for a folder that went with its last file
 
     def listing(self, filters: Filters) -> tuple[Scope, Iterable[list[Item]]]:
         """Return the scope, and every file that passes the filters, in any order.
@@ -112,6 +113,7 @@ class BlobFolder:
         self._run, self._location, self._leave_out, self._hashes = run, location, leave_out, hashes
         self._outputs = [(output.paths()[1], output) for output in outputs]
         self.label = f"{location.storage_account}/{location.container}/{location.path}"
+        self.root_if_missing = location.folder_prefix
 
     @functools.cached_property
     def _container(self) -> Container:
@@ -190,6 +192,8 @@ class SharePointFolder:
 
     Each file is downloaded whole, since only its hash shows that it is one version and is not damaged.
     """
+
+    root_if_missing = ""  # an empty folder stays
 
     def __init__(self, run: Run, source: SharePointSource) -> None:
         self._run, self._source = run, source

@@ -1,6 +1,7 @@
 """Chooses the files that a run reads, and ranks them for an upsert."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -29,6 +30,7 @@ class ChosenFile(NamedTuple):
     file: SourceFile
     arrival: Item  # the path and time with which the file first came, which give its place in `orderBy`
     label: str = ""  # only for a loaded file that is read again: the `$$FILEPATH` of its rows
+    is_replayed: bool = False  # the sinks have its rows, and get them again only so that they win over a late file's
 
 
 @dataclass
@@ -48,6 +50,7 @@ class Selection:
     listed_count: int = 0
     unlisted_count: int = 0  # of the chosen files
     sent_again: list[SourceFile] = field(default_factory=list)  # they have a new version, and the same content
+    lost: list[str] = field(default_factory=list)  # the archived files that are due, and gone
     unchanged: list[SourceFile] = field(default_factory=list)  # only kept for `orderBy` or an archive
 
     def __post_init__(self) -> None:
@@ -64,14 +67,18 @@ class Selection:
             files = self._new_or_changed(files)
         self.folder.refuse_delta_tables(self.root, files)
         chosen = [ChosenFile(file, file.item) for file in files if not is_set_aside(file)]
+        chosen = self._due_in_archive() + chosen  # older files first, for those that tie in the order
         if chosen and self.is_ranked and self.since and self.since.upserts:
-            chosen += self._later_files(self.since, chosen)
+            chosen = self._later_files(self.since, chosen) + chosen
         order = self.order or SortOrder()
         return sorted(chosen, key=lambda one: order.key(one.arrival), reverse=order.descending)
 
     def ranks(self, chosen: list[ChosenFile]) -> dict[str, int]:
         """Return each file's rank by its key. In an upsert the higher rank wins. Without `orderBy` there are none."""
-        values = {one.file.key: self._place(one.arrival) for one in chosen if self.is_ranked}
+        values, arrivals = {}, Counter[str]()
+        for one in chosen if self.is_ranked else ():
+            arrivals[one.arrival.path] += 1  # of two files that came under one path, the later is newer
+            values[one.file.key] = self._place(one.arrival), arrivals[one.arrival.path]
         ranks = {value: rank for rank, value in enumerate(sorted(set(values.values())))}
         return {key: ranks[value] for key, value in values.items()}
 
@@ -100,7 +107,7 @@ class Selection:
         self._note_gone()
         if not self.listed_count and self.not_found_is_empty:
             self._doubt_no_files()
-        elif not self.listed_count and (not self.since or self.since.is_full_read):
+        elif not self.listed_count and (not self.since or self.since.is_full_read) and not self._has_moved_any():
             message = f"No file in {self.folder.label} passes the filters. Check them with a listing."
             raise Failure(Code.NO_MATCHING_FILE, message + _ACCEPT_NO_FILES)
         return sorted(files, key=lambda file: order.key(file.item), reverse=order.descending)
@@ -118,6 +125,7 @@ class Selection:
 
         Without a hierarchical namespace, a folder goes with its last file.
         """
+        self.root = self.folder.root_if_missing
         self._note_gone()
         if self.not_found_is_empty:
             self._doubt_no_files()
@@ -125,8 +133,21 @@ class Selection:
         elif not self.since:
             failure.message += _ACCEPT_NO_FILES
             raise failure
-        elif self.since.is_reset or not self.versions.has_moved_any(self.folder.would_list(Filters())):
+        elif not self._has_moved_any():
             raise SourceMissing(failure.message + _ACCEPT_NO_FILES, self.versions.gone())
+
+    def _has_moved_any(self) -> bool:
+        return self.versions.has_moved_any(self.folder.would_list(Filters()))
+
+    def _due_in_archive(self) -> list[ChosenFile]:
+        """Return the archived files that a reset must read again, of those that came through this folder and its filters."""
+        if not (outdated := list(self.versions.outdated_in_archive())):
+            return []
+        would_list = self.folder.would_list(self.filters)
+        due = {key: (arrival, label) for key, arrival, label in outdated if would_list(arrival.path)}
+        found = self._find(due)
+        self.lost, self.unlisted_count = [key for key in due if key not in found], len(found)
+        return [ChosenFile(found[key], *due[key]) for key in due if key in found]
 
     def _new_or_changed(self, files: list[SourceFile]) -> list[SourceFile]:
         """Return the files whose content the load has not loaded, and note the others."""
@@ -166,8 +187,8 @@ class Selection:
         for file in (*self.unchanged, *self.sent_again):
             entry = self.versions.previous(file)
             arrival = Item(file.item.path, file.item.size, (entry and entry.modified) or file.item.modified)
-            if self._place(arrival) > earliest:
-                later.append(ChosenFile(file, arrival, entry.label if entry else file.item.path))
+            if self._place(arrival) > earliest and not (entry and entry.arrived_at):  # the archive has its own copy
+                later.append(ChosenFile(file, arrival, entry.label if entry else file.item.path, is_replayed=True))
         if later and not since.only_upserts:
             message = f"A new or changed file comes before '{later[0].file.item.path}' in orderBy, and would undo its upsert. Give the upsert a request of its own, which reads later files again."
             raise Failure(Code.FILE_CHANGED, message)
@@ -176,24 +197,21 @@ class Selection:
         unlisted = {
             key: (arrival, entry)
             for key, arrival, entry in self.versions.with_rows()
-            if arrival.path.startswith(self.root) and arrival.path not in paths and (entry.id or key) not in ids
+            if arrival.path.startswith(self.root) and (entry.path or key) not in paths and (entry.id or key) not in ids
             if self._place(arrival) > earliest and key == self.folder.key(entry.path or key)
         }
-        found = self._find_loaded((key, entry) for key, (_, entry) in unlisted.items() if since.only_upserts)
+        present = self._find(unlisted if since.only_upserts else ())
+        found = self._with_loaded_content([(file, unlisted[key][1]) for key, file in present.items()])
         if lost := [arrival.path for key, (arrival, _) in unlisted.items() if key not in found]:
             fix = "Put that file back, and list it too" if since.only_upserts else "Give the upsert its own request"
             message = f"""'{first.path}' comes before '{lost[0]}' in orderBy, and could undo its rows, but this run cannot upsert that file again. {fix}. If the late file may win, add "allow": ["LateFile"]."""
             self.run.report.fail_unless_allowed(Failure(Code.LATE_FILE, message))
-        self.unlisted_count = len(found)
-        return later + [ChosenFile(file, unlisted[key][0], unlisted[key][1].label) for key, file in found.items()]
+        self.unlisted_count += len(found)
+        again = ((found[key], arrival, entry.label) for key, (arrival, entry) in unlisted.items() if key in found)
+        return [ChosenFile(*one, is_replayed=True) for one in again] + later
 
-    def _find_loaded(self, entries: Iterable[tuple[str, VersionEntry]]) -> dict[str, SourceFile]:
-        """Return, by key, the loaded files that are still as they were loaded."""
-        pairs: list[tuple[SourceFile, VersionEntry]] = []
-
-        def find(pair: tuple[str, VersionEntry]) -> None:
-            if file := self.folder.find(pair[0]):
-                pairs.append((file, pair[1]))
-
-        self.for_each(list(entries), find)
-        return self._with_loaded_content(pairs)
+    def _find(self, paths: Iterable[str]) -> dict[str, SourceFile]:
+        """Return, by path, the files that exist."""
+        found: dict[str, SourceFile | None] = {}
+        self.for_each(list(paths), lambda path: found.update({path: self.folder.find(path)}))
+        return {path: file for path, file in found.items() if file}

@@ -23,6 +23,7 @@ from factotum.sources.files.partitions import partitions_of, with_partitions
 from factotum.sources.files.saved_rows import FileRows, is_saved, load_saved, save_while_reading
 from factotum.sources.files.selection import ChosenFile, Selection
 from factotum.table.collect import Collector
+from factotum.table.columns import join_names
 from factotum.table.shape import SinkShape
 from factotum.table.values.types import WIDE_SCALE
 
@@ -50,7 +51,7 @@ class FilesSource:
 
     def read(self) -> Generator[SourceBatch, None, None]:
         """Yield the rows of every file that is due."""
-        self.contents.earlier_columns = self.selection.versions.columns
+        self.contents.columns_with_rows = dict.fromkeys(self.selection.versions.columns)
         chosen = self.selection.choose(self._is_set_aside)
         ranks, self._due_count = self.selection.ranks(chosen), len(chosen)
         self._plan_archive(chosen)
@@ -60,6 +61,7 @@ class FilesSource:
             for one, as_read, file_rows in opened:
                 yield from self._read_file(one, as_read, file_rows, ranks.get(one.file.key))
         self._refuse_repeats()
+        self._refuse_lost()
         if self.landing and len(self._files) > _MAX_FILES_IN_REPLY:
             self._spilled = self.landing.write_list(self._files)
         self._has_ended = True
@@ -97,8 +99,9 @@ class FilesSource:
         try:
             for records, part in self.contents.batches(one.file.item.path, file_rows, rank):
                 rows, has_delivered = rows + len(records), True
-                part = replace(part, path=label) if label else part
-                yield SourceBatch(with_partitions(records, partitions) if partitions else records, part)
+                part = replace(part, path=label, is_replayed=one.is_replayed) if label else part
+                named = {self.contents.spelling_of(name): value for name, value in partitions.items()}
+                yield SourceBatch(with_partitions(records, named) if named else records, part)
             if not rows:
                 self._check_may_be_empty(one.file)
         except Unreadable as failure:
@@ -107,7 +110,10 @@ class FilesSource:
         self._read_count += 1
         self.run.report.progress.files_read.add()
         if one.label:
-            self._files.append({"path": one.file.item.path, "status": "reloaded", "rows": rows})
+            status = "reloaded" if one.is_replayed else "loaded"
+            self._files.append({"path": one.file.item.path, "status": status, "rows": rows})
+            if not one.is_replayed:
+                versions.note_read_from_archive(as_read(), had_rows=bool(rows))
             return
         file = as_read()
         if versions.reuses_name(file):
@@ -149,8 +155,17 @@ class FilesSource:
     def _refuse_repeats(self) -> None:
         """Raise if a new blob seems to be a loaded blob that someone has moved."""
         for path, loaded in self.selection.versions.settle_repeats(lambda key: bool(self.selection.folder.find(key))):
-            message = f"""'{path}' has the same bytes as '{loaded}', which was loaded before, so its rows would come twice. Leave it out with exclude, and let afterLoad move loaded files. If it is a new delivery, add "allow": ["FileRepeated"]."""
+            fix = (
+                "Delete it." if self._archived_as else "Leave it out with exclude, and let afterLoad move loaded files."
+            )
+            message = f"""'{path}' has the same bytes as '{loaded}', which was loaded before, so its rows would come twice. {fix} If it is a new delivery, add "allow": ["FileRepeated"]."""
             self.run.report.fail_unless_allowed(Failure(Code.FILE_REPEATED, message))
+
+    def _refuse_lost(self) -> None:
+        """Raise if a reset cannot read everything again, because the archive has lost files."""
+        if lost := list(filter(self.selection.versions.forget_rows, self.selection.lost)):
+            message = f"""A reset reads the archive too, and {join_names(lost, 5)} is no longer there. Nothing was loaded. Restore it. To go on without it, add "allow": ["ArchiveIncomplete"]."""
+            self.run.report.fail_unless_allowed(Failure(Code.ARCHIVE_INCOMPLETE, message))
 
     def _save_unsaved(self, journal: Journal, chosen: list[ChosenFile]) -> None:
         """Save every remaining file before any is delivered, so that only the job's last worker loads saved rows."""

@@ -145,14 +145,36 @@ class FileVersions:
         return entry.label or entry.path or key
 
     def with_rows(self) -> Iterator[tuple[str, Item, VersionEntry]]:
-        """Yield the key, first path and entry of each file whose rows a table has. Of one path's files, only the last."""
+        """Yield the key, first path and entry of each file whose rows a table has, the oldest first."""
         for key in self._saved:
-            if key == _COLUMNS or key in self._removed_keys or not (entry := self._entry(key)).had_rows:
-                continue
-            path = entry.arrived_at or entry.path or key
-            is_current = entry.arrived_at or (entry.version and not self._since.is_reset)
-            if is_current and self._archived.get(path, key) == key:
-                yield key, Item(path, 0, entry.modified), entry._replace(label=self._label(key))
+            if key != _COLUMNS and key not in self._removed_keys and self._is_current(entry := self._entry(key)):
+                yield key, self._arrival(key), entry._replace(label=self._label(key))
+
+    def _is_current(self, entry: VersionEntry) -> bool:
+        return entry.had_rows and bool(entry.version) and not self._since.is_reset
+
+    def _arrival(self, key: str) -> Item:
+        entry = self._entry(key)
+        return Item(entry.arrived_at or entry.path or key, 0, entry.modified)
+
+    def outdated_in_archive(self) -> Iterator[tuple[str, Item, str]]:
+        """Yield the key, first path and label of each archived file whose rows a reset wants again, the oldest first."""
+        for _, key in self._moved():
+            if (entry := self._entry(key)).had_rows and not self._is_current(entry):
+                yield key, self._arrival(key), self._label(key)
+
+    def note_read_from_archive(self, file: SourceFile, *, had_rows: bool) -> None:
+        self._loaded.append(self._label(file.key))
+        self._outdate_rows(file.key)
+        self._remembered[file.key] = self._entry(file.key)._replace(
+            version=file.version, had_rows=had_rows, hash=file.hash
+        )
+
+    def forget_rows(self, key: str) -> bool:
+        """Stop looking for an archived file that is gone. Return false if it has been put back, and so was not lost."""
+        if key not in self._removed_keys:
+            self._remembered[key] = self._entry(key)._replace(had_rows=False)
+        return key not in self._removed_keys
 
     def is_due(self, file: SourceFile) -> bool:
         """Say whether a file must be read. A file that has only moved is remembered at its new path."""
@@ -231,14 +253,14 @@ class FileVersions:
     def settle_repeats(self, exists: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
         """Yield the path of each new blob that seems to be a loaded blob in a new place, with the loaded blob's path.
 
-        After a reset, a file that is put back from the archive replaces its own rows instead.
+        After a reset, a file that was moved back from the archive replaces its own rows instead.
         """
         for key, saved in self._saved.items() if self._new_by_hash else ():
             if key == _COLUMNS or not saved[_HAD_ROWS]:
                 continue
             for path in self._new_by_hash.get(saved[_HASH], ()):
                 entry, stem = self._entry(key), key.rpartition("/")[2].rsplit(".", 1)[0]
-                if entry.arrived_at == path and (self._since.is_reset or entry.version == _OUTDATED):
+                if entry.arrived_at == path and not self._is_current(entry) and key not in self._remembered:
                     self._outdate_rows(key)
                     self._removed_keys.add(key)
                 elif entry.arrived_at == path or (

@@ -53,8 +53,10 @@ class PagedSource:
                 for path in self.unrolled:
                     sizes = nested_sizes(self.pager.call)
                     refuse_cut_lists(self.pager.api.run.report, as_list(records), names_in(path), sizes)
-                found = self._deepest_findings()
-                part = SourcePart(has_locale_text=found.has_locale_text, omits_empty_lists=found.is_xml, role=role)
+                found, page = self._deepest_findings(), None if self.children else self.pager.pages_read
+                part = SourcePart(
+                    has_locale_text=found.has_locale_text, omits_empty_lists=found.is_xml, role=role, page=page
+                )
                 if isinstance(records, ColumnRecords):  # each table has its own way to write numbers and dates
                     part = replace(part, label=", ".join(records.where), has_locale_text=records.has_locale_text)
                 yield SourceBatch(records, part)

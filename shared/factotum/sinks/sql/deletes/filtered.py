@@ -37,8 +37,7 @@ class FilteredRows:
             connection.execute(
                 gone.rows.delete().where(sa.exists().where(*same_keys, is_no_older).correlate(gone.rows))
             )
-        exactly = (gone.dialect.as_bytes(key) == gone.dialect.as_bytes(staged) for key, staged in gone.text_keys)
-        is_gone = sa.exists().where(gone.matches, *exactly).correlate(mapping.table) & in_scope
+        is_gone = gone.has_exactly() & in_scope
         if not has_rows(connection, mapping.table, is_gone):
             return 0
         if mapping.target.delete_missing == "all":

@@ -67,12 +67,6 @@ class StagedParents:
             message = f"Rows {rows[0]} and {rows[1]} are from records with the same parentKeys and different children. Give parentKeys that identify a record."
             raise Failure(Code.DUPLICATE_KEYS, message)
 
-    def _is_parent_of_row(self, *conditions: SqlCondition) -> SqlCondition:
-        staging, as_bytes = self.staging, self.staging.dialect.as_bytes
-        # Compare exactly, since another parent's id may differ only in case.
-        exactly = (as_bytes(key) == as_bytes(staged) for key, staged in staging.text_keys)
-        return sa.exists().where(staging.matches, *exactly, *conditions).correlate(staging.target)
-
     @property
     def omits_array_of_row(self) -> SqlCondition:
         """Return the condition that a target row's parent, or its outer element, came without the array."""
@@ -81,7 +75,7 @@ class StagedParents:
         for are_given in self._outer_keys_given():
             pairs = zip(self._outer_keys, are_given, strict=True)
             matches = (key == staged if is_given else staged.is_(None) for (key, staged), is_given in pairs)
-            cases.append(self._is_parent_of_row(self._lists_children == 0, *matches))
+            cases.append(self.staging.has_exactly(self._lists_children == 0, *matches))
         return sa.or_(sa.false(), *cases)
 
     def _outer_keys_given(self) -> Sequence[Sequence[Any]]:
@@ -103,7 +97,7 @@ class StagedParents:
     def delete_other_children(self, children: StagingTable | None, is_spared: SqlCondition) -> int:
         """Delete and count the target's rows that their parents no longer list, unless they meet `is_spared`."""
         table = self.staging.target
-        has_gone = self._is_parent_of_row(self._lists_children == 1) & ~self.omits_array_of_row & ~is_spared
+        has_gone = self.staging.has_exactly(self._lists_children == 1) & ~self.omits_array_of_row & ~is_spared
         if children:
             has_gone &= ~sa.exists().where(children.matches).correlate(table)
         return change_all(self.staging.connection, table.delete().where(has_gone))

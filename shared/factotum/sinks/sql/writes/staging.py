@@ -118,6 +118,11 @@ class StagingTable:
         """Index the keys, followed by `others`, and tell the planner what the table now holds."""
         self.dialect.prepare_for_joins(self.connection, self.rows, [*self.staged_keys, *others])
 
+    def has_exactly(self, *conditions: SqlCondition) -> SqlCondition:
+        """Return the condition that a staged row has a target row's keys, letter by letter, and meets `conditions`."""
+        exactly = (self.dialect.as_bytes(key) == self.dialect.as_bytes(staged) for key, staged in self.text_keys)
+        return sa.exists().where(self.matches, *exactly, *conditions).correlate(self.target)
+
     def delete_rows(self, numbers: sa.Select[Any]) -> None:
         self.connection.execute(self.rows.delete().where(self.rows.c.row_no.in_(numbers)))
 

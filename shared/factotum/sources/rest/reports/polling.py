@@ -93,7 +93,7 @@ class JobAnswer:
 
     def shown(self, secrets: RunSecrets) -> str:
         """Return the body for a message, without secrets."""
-        return secrets.redact(urls.without_queries(exact.encode(self.body)).decode())[:500]
+        return secrets.quote(secrets.redact(urls.without_queries(exact.encode(self.body)).decode())[:500])
 
 
 def _fields_in(value: Any, path: str, depth: int) -> Iterator[JobField]:
