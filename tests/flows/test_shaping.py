@@ -389,9 +389,9 @@ def test_a_protected_heading_that_comes_twice_is_red(files):
 def test_no_message_quotes_a_source_that_has_protected_fields(files, export, api):
     source = {"a.csv": "id,name\n1,Ann\n", "b.csv": "x,Bo Smith\ny,Cy\n"}
     assert "Bo Smith" not in files.fails(source, dropColumns="name")
-    for status, body in ((200, {"errors": [{"email": "ann@x"}]}), (400, {"error": "ann@x is taken"})):
+    for status, ours, body in ((200, 422, {"errors": [{"email": "ann@x"}]}), (400, 502, {"error": "ann@x is taken"})):
         server = api(lambda _, status=status, body=body: Response(status, json.dumps(body).encode()))
-        assert "ann@x" in export.fails(server, 422) and "ann@x" not in export.fails(server, 422, dropColumns="email")
+        assert "ann@x" in export.fails(server, ours) and "ann@x" not in export.fails(server, ours, dropColumns="email")
 
 
 @pytest.mark.slow

@@ -1,5 +1,8 @@
 """Applies `where`, which keeps the records that meet a condition."""
 
+import functools
+import itertools
+import operator
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -14,6 +17,9 @@ from factotum.table.parts import SourcePart
 from factotum.table.shape import SinkShape
 from factotum.table.values import conversions
 from factotum.table.values.types import DataType
+
+_PATHS_REMEMBERED = 10_000
+_NESTED = frozenset({dict, list})
 
 
 def _declared_type(name: str, spellings: set[str], shape: SinkShape) -> DataType | None:
@@ -30,6 +36,7 @@ class _FieldTest:
         self.name, self._separator = term.column, shape.decimal_separator
         fields = shape.sources_of(term.column) or shape.spellings(term.column)
         self._spellings = set[str]().union(*map(typed_spellings, fields))
+        self._may_hold = functools.lru_cache(_PATHS_REMEMBERED)(lambda keys: may_hold(keys, self._spellings))
         declared = _declared_type(term.column, self._spellings, shape)
         self._read_date = conversions.converter_to(declared, accepts_iso=True) if declared and declared.format else None
         with as_bad_request(f"In where, the value for {term.column}"):
@@ -38,22 +45,27 @@ class _FieldTest:
     def values_in(self, records: Sequence[Any]) -> tuple[list[Any], int]:
         """Return each record's value, which is None if the record lacks the field, and how many records have the field."""
         if isinstance(records, ColumnRecords):
-            names = [name for name in records.names if may_hold((name,), self._spellings)]
+            names = [name for name in records.names if self._may_hold((name,))]
             columns = {name: values_at(records, (name,)) for name in names}
+            if len(names) == 1 and self._means((names[0],)) and _NESTED.isdisjoint(map(type, columns[names[0]])):
+                return columns[names[0]], len(records)
             records = [{name: values[row] for name, values in columns.items()} for row in range(len(records))]
         found = [list(self._find(record if isinstance(record, dict) else {"value": record}, ())) for record in records]
         return [next((value for value in values if value is not None), None) for values in found], sum(map(bool, found))
 
+    def _means(self, keys: FieldPath) -> bool:
+        return not self._spellings.isdisjoint(spellings_of(keys))
+
     def _find(self, value: Any, keys: FieldPath, *, is_in_list: bool = False) -> Iterator[Any]:
         """Yield the values that the field has at or below `keys`."""
-        if keys and not self._spellings.isdisjoint(spellings_of(keys)):
-            if is_in_list or isinstance(value, dict | list):
+        if keys and self._means(keys):
+            if is_in_list or type(value) in _NESTED:
                 message = f"where tests whole records, and {self.name} is a list, an object or inside a list. Name a field that has one value."
                 raise Failure(Code.BAD_REQUEST, message)
             yield value
         elif isinstance(value, dict):
             for name in value:
-                if may_hold((*keys, name), self._spellings):
+                if self._may_hold((*keys, name)):
                     yield from self._find(value[name], (*keys, name), is_in_list=is_in_list)
         elif isinstance(value, list):
             for element in value:
@@ -96,12 +108,13 @@ class RecordFilter:
             columns.append(values)
             self.sightings[test.name] += count
         marks = values_at(records, (self._removal_field,)) if self._removal_field else [False] * len(records)
-        rows = zip(marks, *columns, strict=True)
-        are_kept = [mark is True or self._meets(values, part) for mark, *values in rows]
-        kept, others = ([at for at, is_kept in enumerate(are_kept) if is_kept is wanted] for wanted in (True, False))
+        # Most columns repeat a few values. `typed` tells 1 from true.
+        is_kept = functools.lru_cache(None, typed=True)(lambda mark, *values: mark is True or self._meets(values, part))
+        are_kept, indexes = list(map(is_kept, marks, *columns)), range(len(records))
+        kept, others = itertools.compress(indexes, are_kept), itertools.compress(indexes, map(operator.not_, are_kept))
         return take(records, kept), take(records, others)
 
-    def _meets(self, values: list[Any], part: SourcePart) -> bool:
+    def _meets(self, values: Sequence[Any], part: SourcePart) -> bool:
         unclear = None
         for test, value in zip(self._tests, values, strict=True):
             try:

@@ -49,5 +49,6 @@ def _protect(values: Any, keys: FieldPath, protection: Protection) -> Any:
         if elements is unchanged or elements is None:
             return values if elements is unchanged else None
         return pa.ListArray.from_arrays(lists.offsets, elements, mask=lists.is_null())
-    is_hashed = protection.treatment_of(keys) is Treatment.HASH
-    return pa.array(protection.protect(native.to_list(values), keys), pa.string()) if is_hashed else values
+    if protection.treatment_of(keys) is not Treatment.HASH:
+        return values
+    return pa.array(list(map(protection.hash_value, native.to_list(values))), pa.string())

@@ -82,6 +82,8 @@ class Protection:
             }
         if isinstance(value, list):
             return [self.protect(element, keys) for element in value]
-        # A blank is not hashed, or all the rows that lack a value would join each other.
-        is_hashed = value is not None and value != "" and self.treatment_of(keys) is Treatment.HASH
-        return self._hash_text(exact.as_text(value)) if is_hashed else value
+        return self.hash_value(value) if self.treatment_of(keys) is Treatment.HASH else value
+
+    def hash_value(self, value: Any) -> str | None:
+        """Return a plain value's hash. A blank stays, or all the rows that lack a value would join each other."""
+        return value if value is None or value == "" else self._hash_text(exact.as_text(value))

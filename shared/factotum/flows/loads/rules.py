@@ -45,7 +45,7 @@ def confirm_edits(load: Load, record: LoadState) -> None:
         known = KnownLoad.from_stored(record.id, saved)
         edited = ", ".join(sorted(_find_edited_fields(load, known)))
         fact = f"The source of this load has changed since its last run, in {edited}."
-        fact += ' Earlier records are read again only with "reset": true.' if load.kind else ""
+        fact += " Earlier records come again only with a reset." if load.kind else ""
         raise _make_refusal(Code.LOAD_DIFFERS, fact, load, [known])
     if "source" not in saved and load.request_id != record.id and load.given_id:
         record.saved = released.mark_query_unknown(saved)
