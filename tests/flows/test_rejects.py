@@ -8,7 +8,7 @@ import pytest
 
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
-from factotum.sinks.sql.sink import TableSink
+from factotum.sinks.sql.sink import SqlSink
 from tests.table_support import Feed, on_one_database, on_sqlite_and_postgres, parquet, upsert_sink
 
 pytestmark = pytest.mark.slow
@@ -158,7 +158,7 @@ def test_a_rejected_child_keeps_its_siblings(feed, db, rejects):
 def test_rejects_are_published_before_the_rows_and_appended_once(feed, db, monkeypatch, lake):
     rejects = {"sink": db.sink("append", autoCreate=True, table="Bad")}
     settings = {"columnTypes": {"n": "int64"}, "rejects": rejects, "runId": "1"}
-    records, publish = [{"id": 1, "n": 1}, {"id": 2, "n": "x"}], TableSink.publish
+    records, publish = [{"id": 1, "n": 1}, {"id": 2, "n": "x"}], SqlSink.publish
 
     def fail_for_items(sink, memo):
         if sink.label != "Bad":
@@ -166,7 +166,7 @@ def test_rejects_are_published_before_the_rows_and_appended_once(feed, db, monke
         return publish(sink, memo)
 
     with monkeypatch.context() as patch:
-        patch.setattr(TableSink, "publish", fail_for_items)
+        patch.setattr(SqlSink, "publish", fail_for_items)
         feed.fails(records, upsert_sink(db), Code.SQL_REFUSED.statuses[0], **settings)
     assert db.run('SELECT "row", "column" FROM Bad') == [(2, "n")]
     feed.ok(records, upsert_sink(db), **settings)

@@ -36,7 +36,7 @@ from factotum.flows.delivery import Delivery
 from factotum.sinks.local import LocalTarget
 from factotum.sinks.reader.target import ReaderTarget
 from factotum.sinks.registry import TARGETS, AnyTarget
-from factotum.sinks.table_target import Feature, TableWriteSettings
+from factotum.sinks.tables.settings import Feature, TableWriteSettings
 from factotum.table.collect import Collector
 from factotum.table.shape import SinkShape
 from tests.formats.readers import read_csv, read_jsonl, read_parquet

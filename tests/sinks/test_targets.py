@@ -6,11 +6,15 @@ from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.core.request.model import validate
 from factotum.sinks import registry
-from factotum.sinks.table_target import TableWriteSettings
+from factotum.sinks.tables.settings import TableWriteSettings
 from tests.sinks.test_conformance import EXAMPLES, UPSERT
 
 
 class NewTable(TableWriteSettings):
+    @property
+    def destination(self):
+        return {}
+
     @property
     def table_name(self):
         return "t"

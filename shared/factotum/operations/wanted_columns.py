@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 from factotum.contracts.format import Form
 from factotum.operations.export_request import ExportRequest
-from factotum.sinks.table_target import TableWriteSettings
+from factotum.sinks.tables.settings import TableWriteSettings
 from factotum.table.names import may_hold, typed_spellings
 
 

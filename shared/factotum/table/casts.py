@@ -457,3 +457,9 @@ def _wider_type(values: Iterable[Any], current: DataType, room_for_places: int) 
             if whole_digits + places <= MAX_PRECISION:
                 return DataType(Kind.DECIMAL, scale=max(places, min(room_for_places, MAX_PRECISION - whole_digits)))
     return DataType(Kind.STRING)
+
+
+def without_trailing_zeros(decimals: pa.Array) -> pa.Array:
+    """Shorten decimals that are text, so that 1.50 and 1.5 are the same."""
+    shortened = pc.ascii_rtrim(pc.ascii_rtrim(decimals, "0"), ".")
+    return pc.if_else(pc.match_substring(decimals, "."), shortened, decimals)

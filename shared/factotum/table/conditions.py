@@ -41,6 +41,11 @@ class Ordering(enum.Enum):
         types = {type(value) for value in values if value is not None}
         return cls.FLAG if types == {bool} else cls.NUMBER if types and types <= {int, Decimal} else cls.TEXT
 
+    @property
+    def kind(self) -> Kind | None:
+        """The kind of type that a value in a local style is read as, if there is such a style."""
+        return {Ordering.NUMBER: Kind.DECIMAL, Ordering.TIME: Kind.DATETIME}.get(self)
+
     def sort_key(self, value: Any) -> Any:
         """Return what Python can compare in place of a value, or None for a null. Raises ValueError."""
         if value is None or (self is not Ordering.TEXT and conversions.is_blank(value)):

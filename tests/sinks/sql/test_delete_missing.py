@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 import requests
 
-from factotum.sinks.sql.deletes import claims
+from factotum.sinks.sql import claims
 from sandbox.delta import UserChanges
 from sandbox.directory import make_user
 from sandbox.server import Response

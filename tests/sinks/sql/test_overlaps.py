@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from factotum.sinks.sql.writes import overlaps
+from factotum.sinks.tables import overlaps
 from tests.table_support import on_one_database, on_postgres
 
 UPSERT = {"writeBehavior": "upsert", "keys": "id"}

@@ -13,7 +13,8 @@ import requests
 from sqlalchemy.dialects import mssql
 
 from factotum.core.text import exact
-from factotum.sinks.sql.deletes import claims, missing, removals
+from factotum.sinks.sql import claims, schema
+from factotum.sinks.sql.deletes import removals
 from factotum.sinks.sql.dialects.registry import dialect_named
 from factotum.table.casts import BadValue
 from factotum.table.cells import Cells
@@ -533,7 +534,7 @@ def test_every_statement_for_related_tables_parses(feed, world, monkeypatch):
     record = order(1, "AB", day="2026-01-31", at="2026-01-31T09:30:00.5+01:00", total="10.55", rate="0.1")
     within = {"day": {"from": "2026-01-01", "to": "2026-02-01"}, "id": ["1", None]}
     conditional = sinks[0] | {"deleteMissing": "all", "replaceWhere": within, "deleteWhere": {"id": "9"}}
-    for module in (claims, missing):  # the stand-in keeps no rows, so none would be found to delete
+    for module in (claims, schema.statements):  # the stand-in keeps no rows, so none would be found to delete
         monkeypatch.setattr(module, "has_rows", lambda *_: True)
     with SqlServer(world.tls, world.tokens) as server:
         monkeypatch.setenv("SQL_CONNECTION_DW", server.connection_string)

@@ -1,5 +1,6 @@
 """Defines the app's own two tables, which live beside the target and change in the same transaction."""
 
+import base64
 import functools
 import hashlib
 from collections.abc import Iterable
@@ -77,15 +78,14 @@ _statements_for = functools.lru_cache(maxsize=100)(_LedgerStatements)
 
 
 @dataclass(frozen=True)
-class Ledger:
-    """Reads and writes the ledger's entries about one target table. Each entry has a time, and may have a JSON memo."""
+class SqlLedger:
+    """The `Ledger` of one target table, as rows of `factotum_ledger`."""
 
     connection: sa.Connection
     schema: str | None
     target: str
 
     def write(self, entry: str, read_at: datetime, memo: dict[str, Any] | None = None) -> None:
-        """Create or replace an entry. `read_at` is the time at which the run read its source."""
         values: dict[str, Any] = {"format_version": FORMAT_VERSION, "read_at": read_at.isoformat()}
         update, insert = self._statements.update, self._statements.insert
         if memo is None:  # not as a parameter, because SQL Server's driver asks the server about each NULL
@@ -95,22 +95,27 @@ class Ledger:
         if not self._execute(update, of_target=self.target, of_entry=entry, **values).rowcount:
             self._execute(insert, target=self.target, entry=entry, **values)
 
+    write_once = write
+
+    def write_bytes(self, entry: str, read_at: datetime, data: bytes) -> None:
+        self.write(entry, read_at, {"digests": base64.b64encode(data).decode()})
+
+    def read_bytes(self, entry: str) -> bytes | None:
+        return base64.b64decode(memo["digests"]) if (memo := self.memo(entry)) else None
+
     def lock(self, read_at: datetime) -> None:
         """Make other loads of the target wait until this transaction ends."""
         self.write(_LOCK, read_at)
 
     def memo(self, entry: str) -> dict[str, Any] | None:
-        """Return an entry's memo, or None if there is no such entry."""
         text = self._execute(self._statements.memo, of_target=self.target, of_entry=entry).scalar()
         return dict(orjson.loads(text)) if text else None
 
     def dated_memo(self, entry: str) -> dict[str, Any] | None:
-        """Return an entry's memo, with the time at which its run read the source as `readAt`."""
         row = self._execute(self._statements.dated_memo, of_target=self.target, of_entry=entry).first()
         return dict(orjson.loads(row.memo), readAt=row.read_at) if row and row.memo else None
 
     def times(self, prefix: str) -> dict[str, datetime]:
-        """Return the entries whose names start with a prefix, each with the time at which its run read the source."""
         rows = self._execute(self._statements.times, of_target=self.target, prefix=prefix)
         return {row.entry: datetime.fromisoformat(row.read_at) for row in rows}
 

@@ -10,7 +10,7 @@ from factotum.core import settings
 from factotum.core.request import examples
 from factotum.core.request.fields import matching
 from factotum.core.request.model import rule
-from factotum.sinks.table_target import TableWriteSettings
+from factotum.sinks.tables.settings import TableWriteSettings
 from factotum.table.shape import OwnShape
 
 # A name in brackets, in quotes, or bare. Doubling escapes the closing mark.

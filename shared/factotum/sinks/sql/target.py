@@ -9,6 +9,6 @@ class TableTarget(SqlTableSettings):
     """A table in a SQL database."""
 
     def open(self, run: Run, options: WriteOptions) -> Sink:
-        from factotum.sinks.sql.sink import TableSink  # only a request with a table pays for importing SQLAlchemy
+        from factotum.sinks.sql.sink import SqlSink  # only a request with a table pays for importing SQLAlchemy
 
-        return TableSink(run, self, options)
+        return SqlSink(run, self, options)

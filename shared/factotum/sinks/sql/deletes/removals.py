@@ -3,23 +3,23 @@
 A delta may delete only rows that it delivered, and `deleteWhere` any row.
 """
 
+from collections.abc import Iterable
+
+from typing import Any
+
 import sqlalchemy as sa
 
 from factotum.contracts.source import ChangeFields
 from factotum.sinks.sql.deletes.delivered import DeliveredIds, IdTable, id_from
 from factotum.sinks.sql.dialects.base import SqlCondition, count_rows
 from factotum.sinks.sql.ledger import source_key
-from factotum.sinks.sql.mapping.columns import ColumnMapping
-from factotum.sinks.sql.mapping.rows import row_batches
 from factotum.sinks.sql.schema.statements import change_all, has_rows
 from factotum.sinks.sql.writes import upsert
 from factotum.sinks.sql.writes.staging import StagingTable, TemporaryTables
+from factotum.sinks.tables.stored import RowBatch
 
 
 def spread_over_groups(changes: StagingTable) -> None:
-    """Apply each change that lacks the second of two keys to every row that has its first key."""
-    if len(changes.keys) != 2:
-        return
     (group, staged_group), (member, staged_member) = changes.keys
     staging, staged_row = changes.rows, changes.rows.c
     is_about_the_group = (group == staged_group) & staged_member.is_(None)
@@ -36,10 +36,6 @@ def spread_over_groups(changes: StagingTable) -> None:
 def apply_removals(
     changes: StagingTable, source: ChangeFields, was_rejected: SqlCondition, *, has_everything: bool
 ) -> int:
-    """Delete removed rows, record delivered ids, and count the deleted rows.
-
-    In a full read, every missing id is a removal, unless its row was rejected.
-    """
     delivered, staged_row = DeliveredIds(changes.temp_tables, changes.target), changes.rows.c
     name, *released = (source_key(owner, changes.target.name) for owner in (source.owner, source.released_owner))
     ids = sa.select(id_from(changes, changes.staged_keys))
@@ -59,8 +55,9 @@ def apply_removals(
     return count
 
 
-def count_owned(temp_tables: TemporaryTables, table: sa.Table, source: ChangeFields, earlier_owner: str | None) -> int:
-    """Count the rows that a delta may remove, including those from before an edit to its load's source."""
+def count_delivered(
+    temp_tables: TemporaryTables, table: sa.Table, source: ChangeFields, earlier_owner: str | None
+) -> int:
     delivered, name = DeliveredIds(temp_tables, table), source_key(source.owner, table.name)
     if earlier_owner and earlier_owner != source.owner:
         delivered.add(name, delivered.ids(source_key(earlier_owner, table.name)))
@@ -74,18 +71,17 @@ def _delete(changes: StagingTable, gone: IdTable) -> int:
     return change_all(changes.connection, changes.target.delete().where(own_id.in_(gone.ids)))
 
 
-def record_for_later_changes(temp_tables: TemporaryTables, mapping: ColumnMapping, source: ChangeFields) -> None:
-    """Record the ids of a full read, so that a delta of the same source can remove those rows later."""
-    if key := mapping.columns_from(source.keys[0])[:1]:
-        read = StagingTable(temp_tables, mapping.table, key)
-        read.fill(row_batches(mapping, mapping.pairs_of(key)))
-        staged = read.staged[key[0].name]
-        ids = sa.select(id_from(read, [staged])).where(staged.is_not(None))
-        DeliveredIds(temp_tables, mapping.table).add(source_key(source.owner, mapping.table.name), ids)
+def record_delivered(
+    temp_tables: TemporaryTables, source: ChangeFields, key: sa.Column[Any], rows: Iterable[RowBatch]
+) -> None:
+    read = StagingTable(temp_tables, key.table, [key])
+    read.fill(rows)
+    staged = read.staged[key.name]
+    ids = sa.select(id_from(read, [staged])).where(staged.is_not(None))
+    DeliveredIds(temp_tables, key.table).add(source_key(source.owner, key.table.name), ids)
 
 
 def delete_flagged(staged: StagingTable) -> int:
-    """Delete the rows whose newest record meets `deleteWhere`, whoever delivered them."""
     staged_row, later = staged.rows.c, staged.rows.alias("later")
     is_later_in_rank = (later.c.row_rank == staged_row.row_rank) & (later.c.row_no > staged_row.row_no)
     is_later = (later.c.row_rank > staged_row.row_rank) | is_later_in_rank

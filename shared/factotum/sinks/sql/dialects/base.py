@@ -14,10 +14,9 @@ from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.core.hashes import short_hash
 from factotum.sinks.sql.dialects import values
-from factotum.sinks.sql.dialects.values import Cast
+from factotum.sinks.tables.stored import Cast, ColumnArrays
 from factotum.table.values.types import DataType, Kind
 
-ColumnArrays = Sequence[pa.Array]  # some rows, as an array for each column
 SqlColumns = Sequence[sa.Column[Any]]
 SqlCondition = sa.ColumnElement[bool]
 SqlType = sa.types.TypeEngine[Any]

@@ -11,8 +11,8 @@ from sqlalchemy.dialects.postgresql import TIMESTAMP
 from sqlalchemy.exc import DBAPIError
 
 from factotum.sinks.sql.dialects import values
-from factotum.sinks.sql.dialects.base import Cascade, ColumnArrays, Dialect, SqlColumns, SqlType, cascades_in
-from factotum.sinks.sql.dialects.values import Cast
+from factotum.sinks.sql.dialects.base import Cascade, Dialect, SqlColumns, SqlType, cascades_in
+from factotum.sinks.tables.stored import Cast, ColumnArrays
 from factotum.table.cells import may_contain
 from factotum.table.values.types import TIMES, DataType, Kind
 

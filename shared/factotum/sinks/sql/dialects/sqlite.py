@@ -13,8 +13,8 @@ from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.core.text import exact
 from factotum.sinks.sql.dialects import values
-from factotum.sinks.sql.dialects.base import ColumnArrays, Dialect, SqlColumns, SqlType, as_tuples, column_as_sql
-from factotum.sinks.sql.dialects.values import Cast
+from factotum.sinks.sql.dialects.base import Dialect, SqlColumns, SqlType, as_tuples, column_as_sql
+from factotum.sinks.tables.stored import Cast, ColumnArrays
 from factotum.table.cells import Cells
 from factotum.table.values import conversions
 from factotum.table.values.conversions import Converter

@@ -14,7 +14,6 @@ from factotum.core.errors import bad_setting
 from factotum.sinks.sql.dialects import sqlserver_values, values
 from factotum.sinks.sql.dialects.base import (
     Cascade,
-    ColumnArrays,
     Dialect,
     SqlColumns,
     SqlType,
@@ -22,8 +21,8 @@ from factotum.sinks.sql.dialects.base import (
     cascades_in,
     column_as_sql,
 )
-from factotum.sinks.sql.dialects.values import Cast
 from factotum.sinks.sql.ledger import BINARY_COLLATION
+from factotum.sinks.tables.stored import Cast, ColumnArrays
 from factotum.table.values.types import LONGEST_SIZED_NVARCHAR, TIMES, DataType, Kind
 
 _WAREHOUSES = {6: "a Synapse dedicated SQL pool", 11: "a Fabric Warehouse, or a serverless SQL endpoint"}

@@ -12,8 +12,9 @@ import sqlalchemy as sa
 
 from factotum.core.text import exact
 from factotum.sinks.sql.dialects import values
-from factotum.sinks.sql.dialects.values import Cast
+from factotum.sinks.tables.stored import Cast
 from factotum.table.values import conversions
+from factotum.table.casts import without_trailing_zeros
 from factotum.table.values.types import DataType, Kind
 
 _WESTERN_COLLATIONS = ("LATIN1_GENERAL", "SQL_LATIN1_GENERAL_CP1_")
@@ -34,7 +35,7 @@ def cast_for(column_type: Any, standard: Cast) -> Cast:
         return _not_subnormal(standard, _SMALLEST_REAL if name == "REAL" else sys.float_info.min)
     if name in _MONEY_BITS or isinstance(column_type, sa.Numeric):
         to_decimal = _money(_MONEY_BITS[name]) if name in _MONEY_BITS else standard
-        return lambda cells: values.without_trailing_zeros(to_decimal(cells))  # the server counts them as digits
+        return lambda cells: without_trailing_zeros(to_decimal(cells))  # the server counts them as digits
     return _moment(column_type) if isinstance(column_type, sa.DateTime | sa.Time) else standard
 
 

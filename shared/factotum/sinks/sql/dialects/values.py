@@ -13,14 +13,15 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from factotum.core.text import exact
+from factotum.sinks.tables.stored import Cast
 from factotum.table import casts
 from factotum.table.casts import BadValue
 from factotum.table.cells import Cells, CellType
+from factotum.table.conditions import Ordering
 from factotum.table.values import conversions
 from factotum.table.values.conversions import Converter
 from factotum.table.values.types import MAX_PRECISION, DataType, Kind
 
-Cast = Callable[[Cells], pa.Array]  # raises BadValue
 _SENT_AS = {Kind.BOOLEAN: pa.bool_(), Kind.INT32: pa.int64(), Kind.INT64: pa.int64(), Kind.DOUBLE: pa.float64()}
 _ANY_DAY = "2000-01-01T"
 _PLAIN_NUMBER = r"-?(0|[1-9]\d*)(\.\d+)?"
@@ -37,11 +38,18 @@ def holds_text(column_type: Any) -> bool:
     return isinstance(column_type, sa.String | sa.JSON | sa.types.NullType)
 
 
-def kind_of(column: sa.Column[Any]) -> Kind | None:
-    """Return DECIMAL for any numeric column, DATETIME for a column of dates or timestamps, and otherwise None."""
+def ordering_of(column: sa.Column[Any]) -> Ordering | None:
+    """Return how a column's values compare, or None if they do not."""
     if isinstance(column.type, sa.Integer | sa.Float | sa.Numeric) or column.info.get("decimals_as_text"):
-        return Kind.DECIMAL
-    return Kind.DATETIME if isinstance(column.type, sa.Date | sa.DateTime) else None
+        return Ordering.NUMBER
+    by_type = {
+        sa.Date: Ordering.TIME,
+        sa.DateTime: Ordering.TIME,
+        sa.Boolean: Ordering.FLAG,
+        sa.Uuid: Ordering.GUID,
+        sa.String: Ordering.TEXT,
+    }
+    return next((ordering for kind, ordering in by_type.items() if isinstance(column.type, kind)), None)
 
 
 def convert_each(values: list[Any], convert: Converter) -> list[Any]:
@@ -165,9 +173,3 @@ def check_single(number: float) -> None:
     """Raise ValueError unless a single-precision column keeps the number."""
     if abs(number) > 3.4e38 or float(f"{struct.unpack('f', struct.pack('f', number))[0]:.7g}") != number:
         raise ValueError("has more digits than a real keeps")
-
-
-def without_trailing_zeros(decimals: pa.Array) -> pa.Array:
-    """Shorten decimals that are text, so that 1.50 and 1.5 are the same."""
-    shortened = pc.ascii_rtrim(pc.ascii_rtrim(decimals, "0"), ".")
-    return pc.if_else(pc.match_substring(decimals, "."), shortened, decimals)

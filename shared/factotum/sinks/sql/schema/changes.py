@@ -15,16 +15,15 @@ from factotum.core.errors import Failure
 from factotum.core.hashes import short_hash
 from factotum.sinks.sql.dialects.base import SqlType
 from factotum.sinks.sql.dialects.registry import dialect_of
-from factotum.sinks.sql.ledger import Ledger
 from factotum.sinks.sql.schema.reflection import find_table, reflect_table
 from factotum.sinks.sql.schema.statements import change_all
 from factotum.sinks.sql.settings import SqlTableSettings
+from factotum.sinks.tables.stored import Ledger
+from factotum.sinks.tables.widening import CREATED, first_type, wider_type
 from factotum.table.columns import Column
 from factotum.table.table import Table
-from factotum.table.values.types import EXACT_NUMBERS, INTEGERS, DataType, Kind, parse_type
+from factotum.table.values.types import DataType, Kind, parse_type
 
-_ENTRY = "created"
-_ROOM_FOR_PLACES = 10
 _INDEX_PREFIX = "ix_keys_"
 # An upsert's temporary table has columns of its own, and every row has a header.
 _SPARE_COLUMNS, _SPARE_BYTES = 7, 260
@@ -44,7 +43,9 @@ class SchemaChanges:
 
     def __post_init__(self) -> None:
         self._dialect = dialect_of(self.connection)
-        recorded = (self.ledger.memo(_ENTRY) if self.ledger and self.exists and self.target.auto_create else None) or {}
+        recorded = (
+            self.ledger.memo(CREATED) if self.ledger and self.exists and self.target.auto_create else None
+        ) or {}
         self._is_own_table = not self.exists or bool(recorded.get("table"))
         self._row_bytes = _SPARE_BYTES
         # An altered column is no longer the app's. Adding a mask counts too, since widening would remove the mask.
@@ -74,7 +75,7 @@ class SchemaChanges:
         if self._dialect.name_length(name) > self.connection.dialect.max_identifier_length or not name.isprintable():
             message = f"The field {name[:200]!r} cannot be a column's name in this database. Rename it with columns."
             raise Failure(Code.BAD_COLUMN_NAME, message)
-        self.added[name] = source.data_type(_ROOM_FOR_PLACES)
+        self.added[name] = first_type(source)
         column = sa.Column(name, self._type_for(name, self.added[name], is_declared=bool(source.declared)), quote=True)
         column.info["decimals_as_text"] = self.added[name].kind is Kind.DECIMAL and isinstance(column.type, sa.String)
         self._refuse_if_full(column)
@@ -94,15 +95,7 @@ class SchemaChanges:
 
     def widen_if_needed(self, column: sa.Column[Any], data: Table, source: Column) -> None:
         """Plan to widen a column that the app created, if a value needs a wider type and widening loses nothing."""
-        if column.name not in self._own_columns:
-            return
-        current, _ = self._own_columns[column.name]
-        if source.declared and source.declared.name == current.name:  # saves a pass over the rows for each such column
-            return
-        if not (found := data.find_misfit(source, current, _ROOM_FOR_PLACES)):
-            return
-        wider = source.declared or found.wider
-        if _loses_nothing(current, wider):
+        if column.name in self._own_columns and (wider := wider_type(self._own_columns[column.name][0], data, source)):
             self.widened[column.name] = wider
             column.type = self._type_for(column.name, wider, is_declared=bool(source.declared))
 
@@ -115,7 +108,7 @@ class SchemaChanges:
         for name in self.widened:
             self._widen(self.table.c[name])
         if self.added or self.widened:
-            ledger.write(_ENTRY, read_at, self._memo())
+            ledger.write(CREATED, read_at, self._memo())
         for keys in key_sets if self._is_own_table else ():
             self._index(keys)
 
@@ -155,21 +148,6 @@ class SchemaChanges:
             name = _INDEX_PREFIX + short_hash(repr([self.table.name, sorted(names)]), 16)
             if all(index.name != name for index in self.table.indexes):
                 self.connection.execute(CreateIndex(sa.Index(name, *keys)))
-
-
-def _loses_nothing(current: DataType, wider: DataType) -> bool:
-    """Say whether every stored value survives the change.
-
-    A decimal never becomes text, which would show zeros that were never sent.
-    """
-    if wider.kind is Kind.STRING:
-        is_longer = current.kind is Kind.STRING and 0 < (current.length or 0) < (wider.length or 2**31)
-        return is_longer or current.kind in (Kind.BOOLEAN, *INTEGERS)
-    if current.kind not in EXACT_NUMBERS or wider.kind not in EXACT_NUMBERS:
-        return False
-    if wider.kind in INTEGERS:
-        return (current.kind, wider.kind) == (Kind.INT32, Kind.INT64)
-    return wider.scale >= current.scale  # the database refuses if a stored number has too many whole digits
 
 
 class AddColumn(ExecutableDDLElement):

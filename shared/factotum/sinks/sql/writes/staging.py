@@ -12,14 +12,14 @@ from sqlalchemy.schema import CreateTable
 
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
-from factotum.sinks.sql.dialects.base import ColumnArrays, SqlColumns, SqlCondition, row_count_differs
+from factotum.sinks.sql.dialects.base import SqlColumns, SqlCondition, row_count_differs
 from factotum.sinks.sql.dialects.registry import dialect_of
-from factotum.sinks.sql.mapping.rows import RowBatch
 from factotum.sinks.sql.schema.reflection import has_default
 from factotum.sinks.sql.schema.statements import execute_and_count
+from factotum.sinks.tables.rows import join_keys
+from factotum.sinks.tables.stored import ColumnArrays, RowBatch
 
 _RANK_DIGITS = 46
-_SEPARATOR, _NULL = pa.scalar(b"\xff"), b"\xfe"  # bytes that UTF-8 never uses
 
 
 def _sortable(rank: int | None) -> str:
@@ -32,9 +32,7 @@ def _digests(arrays: ColumnArrays, rows: int) -> pa.Array:
     if not arrays:
         return pa.repeat(0, rows)
     texts = [pa.array(map(repr, one.to_pylist())) if isinstance(one, pa.UnionArray) else one for one in arrays]
-    as_bytes = [text.cast(pa.string()).view(pa.binary()) for text in texts]
-    joined = pc.binary_join_element_wise(*as_bytes, _SEPARATOR, null_handling="replace", null_replacement=_NULL)
-    return pa.array(list(map(hash, joined.to_pylist())), pa.int64())
+    return pa.array(list(map(hash, join_keys(texts).to_pylist())), pa.int64())
 
 
 def needs_staging(table: sa.Table, columns: SqlColumns) -> bool:

@@ -10,26 +10,20 @@ from factotum.sinks.sql.dialects.base import SqlCondition
 from factotum.sinks.sql.schema.reflection import has_default
 from factotum.sinks.sql.schema.statements import change_all, refuse_hidden_rows
 from factotum.sinks.sql.writes.staging import StagingTable
-from factotum.table.table import Table
+from factotum.sinks.tables.stored import RowPair
 
 
-def refuse_conflicts(staging: StagingTable, data: Table) -> None:
-    """Raise if two different rows have the same keys, and neither row is known to be newer."""
+def find_conflict(staging: StagingTable) -> RowPair | None:
     staged_row = staging.rows.c
     rows = two_rows_differing_in(staging, [staged_row.digest], alike=[staged_row.row_rank, staged_row.spelling])
     if not rows and len(staging.combinations) > 1:
         rows = two_rows_differing_in(staging, [staged_row.digest, staged_row.combination], alike=[staged_row.spelling])
-    if rows:
-        first, last = (f"{row}{data.place_of(row)}" for row in rows)
-        message = f"Rows {first} and {last} differ but have the same keys, so one would be lost. Give keys that identify a row."
-        if any(batch.part.path for batch in data.batches()):
-            message += ' If later files correct earlier ones, add "orderBy" with "name" or "lastModified".'
-        raise Failure(Code.DUPLICATE_KEYS, message)
+    return rows
 
 
 def two_rows_differing_in(
     staging: StagingTable, columns: list[sa.Column[Any]], alike: list[sa.Column[Any]], *where: SqlCondition
-) -> Any:
+) -> RowPair | None:
     """Return the numbers of two rows that have the same keys and `alike` values, and differ in all of `columns`."""
     if not staging.has_repeated_keys:
         return None
@@ -60,11 +54,6 @@ def find_collision(staging: StagingTable) -> Failure | None:
 
 
 def merge(staging: StagingTable, *, keeps_absent: bool, inserts: bool = True) -> int:
-    """Update the target's matching rows, and insert the rest unless `inserts` is false.
-
-    Of several rows with the same keys, the newest wins. With `keeps_absent`, all of them apply, oldest first.
-    Returns the number of those older rows.
-    """
     refuse_hidden_rows(staging.connection, staging.target)
     repeats = _keep_newest(staging, keeps_absent=keeps_absent) if staging.has_repeated_keys else 0
     is_due = staging.rows.c.removed == 0

@@ -112,6 +112,11 @@ class TableWriteSettings(OwnShape):
         """Return a name that is the same for all tables that commit together, or "" if this table commits alone."""
 
     @property
+    @abc.abstractmethod
+    def destination(self) -> dict[str, Any]:
+        """Return where the table is, with the request's own keys."""
+
+    @property
     def appends(self) -> bool:
         return self.write_behavior == "append"
 

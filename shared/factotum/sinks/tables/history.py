@@ -1,12 +1,10 @@
 """Keeps a table's history in its ledger: which sources fed which columns, and each load's progress."""
 
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
-
-import sqlalchemy as sa
 
 from factotum.contracts.sink import HeldStep, LoadStep, WriteOptions
 from factotum.core.codes import Code
@@ -14,10 +12,11 @@ from factotum.core.errors import Failure
 from factotum.core.run import Run
 from factotum.core.text.exact import Json
 from factotum.core.text.paths import FieldPath
-from factotum.sinks.sql.dialects.registry import dialect_of
-from factotum.sinks.sql.ledger import Ledger
-from factotum.sinks.sql.schema.statements import has_rows
-from factotum.sinks.sql.settings import SqlTableSettings
+from factotum.sinks.tables.stored import (
+    Ledger,
+    StoredTable,
+    TableColumn,
+)
 from factotum.table.parts import ColumnSource
 from factotum.upgrade import ledgers as released
 
@@ -40,26 +39,18 @@ class EarlierWrites:
 
 @dataclass(frozen=True)
 class TableHistory:
-    """Checks a run against its table's history, and records the run. `ledger` is None if the database has no ledger."""
+    """Checks a run against its table's history, and records the run."""
 
     run: Run
-    connection: sa.Connection
-    ledger: Ledger | None
-    table: sa.Table
-    exists: bool
-    target: SqlTableSettings
+    table: StoredTable
     options: WriteOptions
 
     def _memo(self, entry: str) -> dict[str, Any]:
-        return (self.ledger and self.ledger.memo(entry)) or {}
-
-    @property
-    def _identity(self) -> str:
-        return dialect_of(self.connection).table_identity(self.connection, self.table) if self.exists else ""
+        return (self.table.ledger and self.table.ledger.memo(entry)) or {}
 
     @property
     def _has_rows(self) -> bool:
-        return self.exists and has_rows(self.connection, self.table)
+        return self.table.exists and self.table.has_rows()
 
     @property
     def _writers(self) -> dict[str, str]:
@@ -75,7 +66,7 @@ class TableHistory:
 
     def loads(self) -> dict[str, Json]:
         """Return the identity of each load that has written to the table, by load id."""
-        entries = self.ledger.times(_LOAD) if self.ledger else {}
+        entries = self.table.ledger.times(_LOAD) if self.table.ledger else {}
         return {entry.removeprefix(_LOAD): self._memo(entry)["identity"] for entry in entries}
 
     def earlier_writes(self) -> EarlierWrites:
@@ -90,14 +81,14 @@ class TableHistory:
         held = self._memo(_step_entry(self.options.step)) if self.options.step else {}
         if not held or not self.options.step or held["chain"] != self.options.step.chain:
             return None
-        if held["identity"] not in ("", self._identity) or held["refill"] != self._memo(_REFILL).get("id"):
+        if held["identity"] not in ("", self.table.identity) or held["refill"] != self._memo(_REFILL).get("id"):
             return None
         values = None if held["values"] is None else frozenset(held["values"])
         return HeldStep(held["number"], held["stamp"], held["first"], values)
 
     def refuse_gap(self) -> None:
         """Raise if the run has only changes, and the table may lack the rows that came before those changes."""
-        step, name = self.options.step, self.target.table
+        step, name = self.options.step, self.table.target.table_name
         if not step or step.is_reset or not step.has_delivered:
             return
         held, is_up_to_date = self.held_step(), self._is_up_to_date(step)
@@ -107,7 +98,7 @@ class TableHistory:
         fix = f"To fill it, {emptying}{_RESET}."
         if step.reads_files:
             fix += " Then run any other folders that it has loaded, which are read again too."
-        if not self.exists:
+        if not self.table.exists:
             raise Failure(Code.TABLE_WAS_DROPPED, f"There is no table {name}, and this run has only changes. {fix}")
         if held:
             lack = (
@@ -120,13 +111,13 @@ class TableHistory:
         accept = ' If it does have them, as after a rename, add "allow": ["TableBehind"] for one run.'
         self.run.report.fail_unless_allowed(Failure(Code.TABLE_BEHIND, f"{fact} {fix}{accept}"))
 
-    def refuse_unkeyed_rows(self, keys: Sequence[sa.Column[Any]], added: Collection[str]) -> None:
+    def refuse_unkeyed_rows(self, keys: Sequence[TableColumn]) -> None:
         """Raise if a new key column is null in the load's earlier rows, because no record could match those rows."""
         earlier = self._load.get("keys")
         for key in (key for key in keys if earlier and key.name.casefold() not in earlier and self._has_rows):
-            if key.name in added or has_rows(self.connection, self.table, key.is_(None)):
+            if key.name in self.table.added or self.table.has_rows(self.table.null_in(key)):
                 reset = f", and {_RESET}" if self.options.step else ""
-                message = f"{key.name} is now a key, and rows of {self.target.table} have no value there, so they would be doubled. Fill that column, or empty the table{reset}."
+                message = f"{key.name} is now a key, and rows of {self.table.target.table_name} have no value there, so they would be doubled. Fill that column, or empty the table{reset}."
                 raise Failure(Code.TABLE_BEHIND, message)
 
     def refuse_rehashed_keys(self, marks: dict[str, str]) -> None:
@@ -135,7 +126,7 @@ class TableHistory:
         if (changed := [key for key, mark in marks.items() if earlier.get(key, "") != mark]) and self._has_rows:
             reset = f", and {_RESET}" if self.options.step else ""
             message = (
-                f"The key {changed[0]} is not hashed as in the rows of {self.target.table}, so they would be doubled. "
+                f"The key {changed[0]} is not hashed as in the rows of {self.table.target.table_name}, so they would be doubled. "
                 f"Undo the edit to hashColumns, or name the earlier hashKey's secretVersion. Or empty the table{reset}. "
                 'If the values do match, add "allow": ["TableBehind"] for one run.'
             )
@@ -150,26 +141,26 @@ class TableHistory:
         """Say whether the table has had the load's last successful run."""
         if held := self.held_step():
             # A table is ahead if a run wrote to it and then failed, or if the saved state lost that run.
-            is_ahead = held.number > step.number and not self.target.appends
+            is_ahead = held.number > step.number and not self.table.target.appends
             return is_ahead or (held.number == step.number and step.stamp in (None, held.stamp))
         is_untouched = not (self._memo(_step_entry(step)) or self._memo(_REFILL))
-        if step.stamp is not None or not (is_untouched and self.exists and self.ledger):
+        if step.stamp is not None or not (is_untouched and self.table.exists and self.table.ledger):
             return False
         # An earlier release made the last run.
-        return released.holds_step(self.ledger, step, appends=self.target.appends)
+        return released.holds_step(self.table.ledger, step, appends=self.table.target.appends)
 
     def refuse_doubling(self) -> None:
         """Raise if an incremental append would add rows that the table already has."""
         if (step := self.options.step) and self._would_double(step):
             again = "send the call again" if step.is_reset or not step.number else _RESET
             message = (
-                f"{self.target.table} has rows from this source that this run would append again. Empty the table, and {again}. "
+                f"{self.table.target.table_name} has rows from this source that this run would append again. Empty the table, and {again}. "
                 'If the rows that stay cannot come again, as with a later initialValue, add "allow": ["AlreadyLoaded"] for one run.'
             )
             self.run.report.fail_unless_allowed(Failure(Code.ALREADY_LOADED, message))
 
     def _would_double(self, step: LoadStep) -> bool:
-        if not (self.target.appends and self._has_rows):
+        if not (self.table.target.appends and self._has_rows):
             return False
         writers, reads_everything = self._writers, step.is_reset or not step.number
         for part, source in self.options.call.part_ids.items():
@@ -183,7 +174,9 @@ class TableHistory:
         if held := self.held_step():
             return not step.values or held.values is None or not held.values.isdisjoint(step.values)
         refill = self._memo(_REFILL)
-        return refill.get("emptied") != self._identity or self._memo(_step_entry(step)).get("refill") == refill["id"]
+        return (
+            refill.get("emptied") != self.table.identity or self._memo(_step_entry(step)).get("refill") == refill["id"]
+        )
 
     def record_run(self, *, replaces_all: bool, takes_over: bool) -> None:
         """Record this run before its rows are written. `takes_over` is true if the run deletes another load's rows."""
@@ -193,7 +186,7 @@ class TableHistory:
         other_sources = {source: load_id for source, load_id in writers.items() if source not in own_sources}
         self._write(_SOURCES, dict([*other_sources.items(), *own_sources.items()][-_SOURCES_REMEMBERED:]))
         if owner:
-            memo = {"identity": owner.identity, "keys": [key.casefold() for key in self.target.keys]}
+            memo = {"identity": owner.identity, "keys": [key.casefold() for key in self.table.target.keys]}
             self._write(_LOAD + owner.load_id, memo | {"deltaOwner": changes.owner if changes else None})
         if self.options.step:
             self._record_step(self.options.step, was_empty=was_empty, takes_over=takes_over)
@@ -202,22 +195,22 @@ class TableHistory:
         held = self.held_step()
         keeps_history = (self._is_up_to_date(step) and not was_empty) if step.is_reset else bool(step.number)
         earlier_values = (held.values if held else None) if keeps_history else frozenset[str]()
-        if self.exists:
-            dialect_of(self.connection).ensure_identity(self.connection, self.table)
+        if self.table.exists:
+            self.table.ensure_identity()
         if step.is_reset and (was_empty or takes_over):
-            self._write(_REFILL, {"id": uuid.uuid4().hex, "emptied": self._identity if was_empty else None})
+            self._write(_REFILL, {"id": uuid.uuid4().hex, "emptied": self.table.identity if was_empty else None})
         progress = {
             "number": step.number + 1,
             "stamp": self.run.attempt.began_at.isoformat(),
             "first": min(held.first, step.number) if held and keeps_history else step.number,
             "values": None if earlier_values is None else sorted(earlier_values | step.values),
         }
-        origin = {"chain": step.chain, "identity": self._identity, "refill": self._memo(_REFILL).get("id")}
+        origin = {"chain": step.chain, "identity": self.table.identity, "refill": self._memo(_REFILL).get("id")}
         self._write(_step_entry(step), progress | origin)
 
     def _write(self, entry: str, memo: Json) -> None:
-        assert self.ledger
-        self.ledger.write(entry, self.run.attempt.began_at, memo)
+        assert self.table.ledger
+        self.table.ledger.write(entry, self.run.attempt.began_at, memo)
 
 
 def _step_entry(step: LoadStep) -> str:

@@ -2,29 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import sqlalchemy as sa
 
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, as_bad_request, bad_request
 from factotum.core.request.placeholders import Placeholders
-from factotum.sinks.sql.dialects.values import kind_of
-from factotum.sinks.sql.settings import SqlTableSettings
+from factotum.sinks.tables.settings import TableWriteSettings
+from factotum.sinks.tables.stored import (
+    StoredTable,
+    TableColumn,
+)
 from factotum.table.batch import TableBatch
 from factotum.table.columns import Column, find_column, join_names
 from factotum.table.conditions import Ordering, Term, parse_condition
 from factotum.table.field_stats import NULL, FieldStats
 from factotum.table.table import Table
-from factotum.table.values.types import Kind
 
-ColumnPair = tuple[sa.Column[Any], Column]
-_KINDS = {Ordering.NUMBER: Kind.DECIMAL, Ordering.TIME: Kind.DATETIME}
+ColumnPair = tuple[TableColumn, Column]
 
 
-def parse_conditions(target: SqlTableSettings, placeholders: Placeholders) -> list[Sequence[Term]]:
+def parse_conditions(target: TableWriteSettings, placeholders: Placeholders) -> list[Sequence[Term]]:
     """Parse a sink's `replaceWhere` and `deleteWhere`, with their placeholders filled, or raise a 400."""
     with as_bad_request("sink:"):
         return [parse_condition(given or {}, placeholders) for given in (target.replace_where, target.delete_where)]
@@ -36,14 +35,14 @@ class RowTest:
 
     term: Term
     source: Column
-    column: sa.Column[Any] | None
+    column: TableColumn | None
 
 
 def rows_meeting(tests: Sequence[RowTest], batch: TableBatch, data: Table) -> pa.Array:
     """Say for each row whether it meets every test. Each distinct value is tested once."""
     meets_all = pa.repeat(True, batch.rows)
     for test in tests:
-        cells, met = batch.cells(test.source, into=_KINDS.get(test.term.ordering)), list[bool]()
+        cells, met = batch.cells(test.source, into=test.term.ordering.kind), list[bool]()
         distinct = cells.array.dictionary_encode(null_encoding="encode")  # in the order in which they first appear
         try:
             met.extend(map(test.term.matches, replace(cells, array=distinct.dictionary, absent=None).values()))
@@ -55,19 +54,21 @@ def rows_meeting(tests: Sequence[RowTest], batch: TableBatch, data: Table) -> pa
     return meets_all
 
 
-def tests_of_columns(terms: Sequence[Term], table: sa.Table, pairs: Sequence[ColumnPair]) -> list[RowTest]:
+def tests_of_columns(terms: Sequence[Term], table: StoredTable, pairs: Sequence[ColumnPair]) -> list[RowTest]:
     """Type `replaceWhere` by the table's columns. A new table with no records has no columns, and gets no tests."""
     tests = []
-    for term in terms if table.c else ():
+    for term in terms if table.columns else ():
         if (column := _column_named(term, table)) is None:
-            raise _unknown("replaceWhere", term, f"Its columns: {join_names(table.c.keys())}.")
+            raise _unknown(
+                "replaceWhere", term, f"Its columns: {join_names([column.name for column in table.columns])}."
+            )
         source = next((source for paired, source in pairs if paired is column), _absent(term))
-        tests.append(RowTest(_typed("replaceWhere", term, _ordering_of(column)), source, column))
+        tests.append(RowTest(_typed("replaceWhere", term, table.traits_of(column).ordering), source, column))
     return tests
 
 
 def tests_of_records(
-    terms: Sequence[Term], table: sa.Table, pairs: Sequence[ColumnPair], data: Table, seen_before: Sequence[str]
+    terms: Sequence[Term], table: StoredTable, pairs: Sequence[ColumnPair], data: Table, seen_before: Sequence[str]
 ) -> list[RowTest]:
     """Type `deleteWhere`. Its fields need not be loaded, and may come only with a removal."""
     tests = []
@@ -80,11 +81,13 @@ def tests_of_records(
             advice = f"The fields: {fields}. If only a removal has it, give its type in the sink's columnTypes."
             raise _unknown("deleteWhere", term, advice)
         source = source or _absent(term)
-        tests.append(RowTest(_typed("deleteWhere", term, _ordering_of_field(term, source, column)), source, column))
+        tests.append(
+            RowTest(_typed("deleteWhere", term, _ordering_of_field(term, source, table, column)), source, column)
+        )
     return tests
 
 
-def _ordering_of_field(term: Term, source: Column, column: sa.Column[Any] | None) -> Ordering | None:
+def _ordering_of_field(term: Term, source: Column, table: StoredTable, column: TableColumn | None) -> Ordering | None:
     """Choose how to compare a field.
 
     Text, as from a CSV file, is compared as a flag if the condition gives true or false.
@@ -93,11 +96,11 @@ def _ordering_of_field(term: Term, source: Column, column: sa.Column[Any] | None
         return Ordering.FLAG
     if source.declared or column is None or source.field.kind == "boolean":
         return Ordering.of(source.data_type())
-    return _ordering_of(column)
+    return table.traits_of(column).ordering
 
 
-def _column_named(term: Term, table: sa.Table) -> sa.Column[Any] | None:
-    alike = [column for column in table.c if column.name.casefold() == term.column.casefold()]
+def _column_named(term: Term, table: StoredTable) -> TableColumn | None:
+    alike = [column for column in table.columns if column.name.casefold() == term.column.casefold()]
     return next((column for column in alike if column.name == term.column), next(iter(alike), None))
 
 
@@ -107,13 +110,6 @@ def _absent(term: Term) -> Column:
 
 def _unknown(setting: str, term: Term, advice: str) -> Failure:
     return bad_request(f"{setting} names '{term.column[:100]}', which is not a column. {advice}")
-
-
-def _ordering_of(column: sa.Column[Any]) -> Ordering | None:
-    if kind := kind_of(column):
-        return Ordering.NUMBER if kind is Kind.DECIMAL else Ordering.TIME
-    by_type = {sa.Boolean: Ordering.FLAG, sa.Uuid: Ordering.GUID, sa.String: Ordering.TEXT}
-    return next((ordering for kind, ordering in by_type.items() if isinstance(column.type, kind)), None)
 
 
 def _typed(setting: str, term: Term, ordering: Ordering | None) -> Term:

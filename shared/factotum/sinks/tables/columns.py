@@ -1,23 +1,19 @@
-"""Matches the fields of records to the columns of a SQL table by name."""
+"""Matches the fields of records to the columns of a table by name."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
-
-import sqlalchemy as sa
 
 from factotum.contracts.sink import ReadResult
 from factotum.contracts.source import ChangeFields, ParentFields, SourceInfo
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, bad_request
 from factotum.core.text.paths import FieldPath
-from factotum.sinks.sql.dialects.base import Dialect
-from factotum.sinks.sql.dialects.registry import dialect_of
-from factotum.sinks.sql.dialects.values import holds_text
-from factotum.sinks.sql.mapping.conditions import ColumnPair, RowTest
-from factotum.sinks.sql.schema.changes import SchemaChanges
-from factotum.sinks.sql.schema.reflection import has_default, is_generated
-from factotum.sinks.sql.settings import SqlTableSettings
+from factotum.sinks.tables.conditions import ColumnPair, RowTest
+from factotum.sinks.tables.settings import TableWriteSettings
+from factotum.sinks.tables.stored import (
+    StoredTable,
+    TableColumn,
+)
 from factotum.table.columns import Column, join_names
 from factotum.table.field_stats import NULL, FieldStats
 from factotum.table.parts import BatchRole
@@ -29,11 +25,11 @@ class ColumnMapping:
     """Says which field goes into which column of one table, and what does not match."""
 
     data: Table
-    schema_changes: SchemaChanges
+    table: StoredTable
     pairs: list[ColumnPair]
-    keys: list[sa.Column[Any]]
-    parent_keys: list[sa.Column[Any]]
-    outer_keys: list[sa.Column[Any]]  # with arrays in arrays: the keys that tell the outer elements of a parent apart
+    keys: list[TableColumn]
+    parent_keys: list[TableColumn]
+    outer_keys: list[TableColumn]  # with arrays in arrays: the keys that tell the outer elements of a parent apart
     drift: dict[str, list[str]]
     removal_field: str | None  # the field that marks a removal, if removals are applied
     is_full_read: bool
@@ -48,21 +44,8 @@ class ColumnMapping:
     every_row_has_path: bool = False  # every row of the table has its file's path
 
     @property
-    def table(self) -> sa.Table:
-        """Return the table, with the planned changes to its columns."""
-        return self.schema_changes.table
-
-    @property
-    def target(self) -> SqlTableSettings:
-        return self.schema_changes.target
-
-    @property
-    def connection(self) -> sa.Connection:
-        return self.schema_changes.connection
-
-    @property
-    def dialect(self) -> Dialect:
-        return dialect_of(self.connection)
+    def target(self) -> TableWriteSettings:
+        return self.table.target
 
     @property
     def is_delta(self) -> bool:
@@ -75,15 +58,15 @@ class ColumnMapping:
         return {str(column.name): source.keys for column, source in self.pairs if source.keys and source.field.types}
 
     @property
-    def columns(self) -> list[sa.Column[Any]]:
+    def columns(self) -> list[TableColumn]:
         """Return the columns that get a value."""
         return [column for column, _ in self.pairs]
 
-    def pairs_of(self, columns: list[sa.Column[Any]]) -> list[ColumnPair]:
+    def pairs_of(self, columns: list[TableColumn]) -> list[ColumnPair]:
         """Return these columns, each with its field."""
         return [pair for column in columns for pair in self.pairs if pair[0] is column]
 
-    def columns_from(self, fields: Collection[str]) -> list[sa.Column[Any]]:
+    def columns_from(self, fields: Collection[str]) -> list[TableColumn]:
         """Return the columns that are fed from these top-level fields."""
         return _columns_from(fields, self.pairs)
 
@@ -97,42 +80,42 @@ class ColumnMapping:
 
 
 def map_columns(
-    read_result: ReadResult, schema_changes: SchemaChanges, source_info: SourceInfo, fed: dict[str, FieldPath]
+    read_result: ReadResult, table: StoredTable, source_info: SourceInfo, fed: dict[str, FieldPath]
 ) -> ColumnMapping:
     """Match fields to columns, and plan the changes that `autoCreate` needs.
 
     `fed` has the columns that this source fed before.
     """
-    table, target, data = schema_changes.table, schema_changes.target, read_result.table
+    target, data = table.target, read_result.table
     assert data
     changes = source_info.changes if target.write_behavior == "upsert" else None
     if target.delete_where and changes and not changes.are_whole_rows:
         message = "This source sends only the fields that change, so a row that deleteWhere removed could not come back whole. Leave deleteWhere out, and filter in a view."
         raise bad_request(message)
     leaves = _fields_to_load(data, changes)
-    writable = [column for column in table.c if not is_generated(column)]
+    writable = [column for column in table.columns if not table.traits_of(column).is_generated]
     index = _FieldIndex(leaves, data.objects, source_info.objects)
-    sources = ((column, index.source_for(column)) for column in writable)
+    sources = ((column, index.source_for(table, column)) for column in writable)
     pairs = [(column, source) for column, source in sources if source]
     for column, source in pairs:
-        schema_changes.widen_if_needed(column, data, source)
+        table.widen_if_needed(column, data, source)
     without_column = _unmatched_fields(leaves, pairs, data, table)
     if target.auto_create:
-        taken = {column.name.casefold() for column in table.c}
-        pairs += [(schema_changes.add(leaf), leaf) for leaf in without_column if leaf.name.casefold() not in taken]
+        taken = {column.name.casefold() for column in table.columns}
+        pairs += [(table.add(leaf), leaf) for leaf in without_column if leaf.name.casefold() not in taken]
     unfilled = _without(writable, [column for column, _ in pairs])
     is_of_children = _is_keyed_on_children(data, target, pairs)
     has_rows = data.has_children if is_of_children else bool(data.rows)
-    if has_rows or _would_empty_by_known_fields(data, schema_changes):
-        _check_match(pairs, leaves, schema_changes)
+    if has_rows or _would_empty_by_known_fields(data, table):
+        _check_match(pairs, leaves, table)
     if has_rows and not (changes or target.partial_records or target.delete_where):
-        _check_none_is_required(unfilled)
+        _check_none_is_required(table, unfilled)
     drift = {
-        "fieldsWithoutColumn": [leaf.name for leaf in without_column if leaf.name not in schema_changes.added],
+        "fieldsWithoutColumn": [leaf.name for leaf in without_column if leaf.name not in table.added],
         "columnsWithoutField": [column.name for column in unfilled] if has_rows else [],
         "objectsAsJson": [column.name for column, source in pairs if source.field.members],
-        "columnsAdded": list(schema_changes.added),
-        "columnsWidened": list(schema_changes.widened),
+        "columnsAdded": list(table.added),
+        "columnsWidened": list(table.widened),
     }
     if target.write_behavior == "upsert":
         pairs = _with_earlier_fields(pairs, [] if data.is_picked else unfilled, fed)
@@ -146,7 +129,7 @@ def map_columns(
     outer_keys = _without(_columns_under(data.outermost, keys, pairs), [*inner_keys, *parent_keys])
     return ColumnMapping(
         data,
-        schema_changes,
+        table,
         pairs,
         keys,
         parent_keys,
@@ -164,30 +147,33 @@ def map_columns(
 def map_keys(mapping: ColumnMapping, data: Table) -> ColumnMapping:
     """Match only the keys, for other rows of the same source. A key that those rows lack is null."""
     index, target = _FieldIndex(data.columns, data.objects, frozenset()), mapping.target
-    by_name = {column.name.casefold(): column for column in mapping.table.c}
+    by_name = {column.name.casefold(): column for column in mapping.table.columns}
 
-    def named(names: tuple[str, ...]) -> list[sa.Column[Any]]:
+    def named(names: tuple[str, ...]) -> list[TableColumn]:
         found = [by_name[name.casefold()] for name in names if name.casefold() in by_name]
         return found if len(found) == len(names) else []
 
     keys, parent_keys = named(target.keys), named(target.parent_keys if data.unrolled else ())
     pairs = [
-        (column, index.source_for(column) or Column(column.name, None, FieldStats(), missing=column.name))
+        (
+            column,
+            index.source_for(mapping.table, column) or Column(column.name, None, FieldStats(), missing=column.name),
+        )
         for column in (*keys, *_without(parent_keys, keys))
     ]
     parent_keys = _without(parent_keys, _columns_under(data.outermost, parent_keys, pairs)) or parent_keys
     return replace(mapping, data=data, pairs=pairs, keys=keys, parent_keys=parent_keys)
 
 
-def _would_empty_by_known_fields(data: Table, schema_changes: SchemaChanges) -> bool:
+def _would_empty_by_known_fields(data: Table, table: StoredTable) -> bool:
     """Say whether an empty read would delete rows, and its source states its fields, as a listing does."""
-    deletes = schema_changes.target.write_behavior == "replace" or schema_changes.target.delete_missing
-    return bool(deletes and schema_changes.exists and not data.rows and data.fields and not data.is_picked)
+    deletes = table.target.write_behavior == "replace" or table.target.delete_missing
+    return bool(deletes and table.exists and not data.rows and data.fields and not data.is_picked)
 
 
-def _unmatched_fields(leaves: list[Column], pairs: list[ColumnPair], data: Table, table: sa.Table) -> list[Column]:
+def _unmatched_fields(leaves: list[Column], pairs: list[ColumnPair], data: Table, table: StoredTable) -> list[Column]:
     """Return the fields that have no column, except those that stand for an object or array that is now null."""
-    names = [column.name for column in table.c]
+    names = [column.name for column in table.columns]
     matched = {id(source) for _, source in pairs}
     unmatched = (leaf for leaf in leaves if id(leaf) not in matched)
     return [
@@ -199,14 +185,17 @@ def _unmatched_fields(leaves: list[Column], pairs: list[ColumnPair], data: Table
     ]
 
 
-def _check_match(pairs: list[ColumnPair], leaves: list[Column], schema_changes: SchemaChanges) -> None:
+def _check_match(pairs: list[ColumnPair], leaves: list[Column], table: StoredTable) -> None:
     if not any(source.keys for _, source in pairs):
-        columns, fields = join_names(schema_changes.table.c.keys()), join_names([leaf.name for leaf in leaves])
-        message = f"No field matches a column of {schema_changes.target.table}. Its columns: {columns}. The fields: {fields}. Rename them with columns."
+        columns, fields = (
+            join_names([column.name for column in table.columns]),
+            join_names([leaf.name for leaf in leaves]),
+        )
+        message = f"No field matches a column of {table.target.table_name}. Its columns: {columns}. The fields: {fields}. Rename them with columns."
         raise Failure(Code.NO_COLUMN_MATCHES, message)
 
 
-def _is_keyed_on_children(data: Table, target: SqlTableSettings, pairs: list[ColumnPair]) -> bool:
+def _is_keyed_on_children(data: Table, target: TableWriteSettings, pairs: list[ColumnPair]) -> bool:
     """Say whether each row is an element of the unrolled array."""
     if not data.unrolled or not target.keys:
         return False
@@ -218,11 +207,11 @@ def _is_keyed_on_children(data: Table, target: SqlTableSettings, pairs: list[Col
 
 def _parent_keys(
     pairs: list[ColumnPair],
-    target: SqlTableSettings,
+    target: TableWriteSettings,
     source_keys: tuple[FieldPath, ...],
     data: Table,
     nesting: ParentFields | None,
-) -> list[sa.Column[Any]]:
+) -> list[TableColumn]:
     """Return the columns that identify a row's parent."""
     if not target.parent_keys:
         return []
@@ -238,9 +227,7 @@ def _parent_keys(
     return _without(keys, _columns_under(data.outermost, keys, pairs)) or keys
 
 
-def _for_each_parent_keys(
-    keys: list[sa.Column[Any]], pairs: list[ColumnPair], nesting: ParentFields
-) -> list[sa.Column[Any]]:
+def _for_each_parent_keys(keys: list[TableColumn], pairs: list[ColumnPair], nesting: ParentFields) -> list[TableColumn]:
     """Return the parent keys of a `forEach`.
 
     The parent is the first level's record, which may have lost a whole inner parent.
@@ -254,22 +241,22 @@ def _for_each_parent_keys(
     return outer
 
 
-def _columns_from(fields: Collection[str], pairs: list[ColumnPair]) -> list[sa.Column[Any]]:
+def _columns_from(fields: Collection[str], pairs: list[ColumnPair]) -> list[TableColumn]:
     return [column for column, source in pairs if source.keys and source.keys[0] in fields]
 
 
-def _columns_under(path: FieldPath, columns: list[sa.Column[Any]], pairs: list[ColumnPair]) -> list[sa.Column[Any]]:
+def _columns_under(path: FieldPath, columns: list[TableColumn], pairs: list[ColumnPair]) -> list[TableColumn]:
     """Return the columns whose fields are inside the array at `path`."""
     sources = {column.name: source for column, source in pairs}
     return [column for column in columns if sources[column.name].lies_under(path)]
 
 
-def _without(columns: list[sa.Column[Any]], others: list[sa.Column[Any]]) -> list[sa.Column[Any]]:
+def _without(columns: list[TableColumn], others: list[TableColumn]) -> list[TableColumn]:
     names = {other.name for other in others}
     return [column for column in columns if column.name not in names]
 
 
-def _refuse_partial_parents(pairs: list[ColumnPair], keys: list[sa.Column[Any]], data: Table) -> None:
+def _refuse_partial_parents(pairs: list[ColumnPair], keys: list[TableColumn], data: Table) -> None:
     """Raise if unrolled rows hold fields of a parent that sends only its changes.
 
     A change to the array alone would give rows without those fields, and a change to those fields would reach no row.
@@ -293,24 +280,25 @@ def _fields_to_load(data: Table, changes: ChangeFields | None) -> list[Column]:
     return leaves + [Column("_".join(keys), keys, FieldStats()) for keys in unseen]
 
 
-def _check_none_is_required(unfilled: list[sa.Column[Any]]) -> None:
-    if required := [column.name for column in unfilled if not column.nullable and not has_default(column)]:
+def _check_none_is_required(table: StoredTable, unfilled: list[TableColumn]) -> None:
+    traits = {column.name: table.traits_of(column) for column in unfilled}
+    if required := [name for name, found in traits.items() if not (found.is_nullable or found.has_default)]:
         message = f"Row 1 has no field for {join_names(required)}, which is NOT NULL. Allow nulls, or add it with additionalColumns."
         raise Failure(Code.VALUE_DOES_NOT_FIT, message)
 
 
 def _with_earlier_fields(
-    pairs: list[ColumnPair], unfilled: list[sa.Column[Any]], fed: dict[str, FieldPath]
+    pairs: list[ColumnPair], unfilled: list[TableColumn], fed: dict[str, FieldPath]
 ) -> list[ColumnPair]:
     """Add the fields that this source fed before and no record has now.
 
     Then no row's result depends on the other rows.
     """
 
-    def from_earlier_field(column: sa.Column[Any]) -> Column:
+    def from_earlier_field(column: TableColumn) -> Column:
         return Column(column.name, fed[column.name], FieldStats(), whole=True)
 
-    def is_the_earlier_field(column: sa.Column[Any], source: Column) -> bool:
+    def is_the_earlier_field(column: TableColumn, source: Column) -> bool:
         earlier = "_".join(fed.get(column.name, ()))
         return source.missing is not None and source.missing.casefold() == earlier.casefold()
 
@@ -323,7 +311,7 @@ def _with_earlier_fields(
 
 def _key_columns(
     pairs: list[ColumnPair], setting: str, names: tuple[str, ...], delta_keys: tuple[FieldPath, ...], *, has_rows: bool
-) -> list[sa.Column[Any]]:
+) -> list[TableColumn]:
     """Return the columns that a setting names.
 
     For a delta, they must be the columns of `delta_keys`, and come in that order.
@@ -356,11 +344,11 @@ class _FieldIndex:
             if leaf.keys:
                 self._by_path.setdefault("_".join(leaf.keys).casefold(), []).append(leaf)
 
-    def source_for(self, column: sa.Column[Any]) -> Column | None:
+    def source_for(self, table: StoredTable, column: TableColumn) -> Column | None:
         """Return the field that feeds a column, if there is such a field."""
         name = column.name.casefold()
         leaf, nested = self._leaves.get(name), self._objects.get(name)
-        if nested and (holds_text(column.type) if leaf is None else leaf.keys == nested.keys):
+        if nested and (table.traits_of(column).holds_text if leaf is None else leaf.keys == nested.keys):
             return nested
         if leaf:
             return leaf

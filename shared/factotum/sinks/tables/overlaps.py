@@ -1,11 +1,10 @@
 """Stops an older read from undoing a newer read. For that, the ledger records what each recent run wrote."""
 
-import base64
 import dataclasses
 import hashlib
 import itertools
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Self
@@ -17,12 +16,9 @@ from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.core.text import exact
 from factotum.core.text.times import now
-from factotum.sinks.sql.dialects.base import ColumnArrays, SqlColumns
-from factotum.sinks.sql.ledger import Ledger
-from factotum.sinks.sql.mapping.columns import ColumnMapping
-from factotum.sinks.sql.mapping.rows import RowBatch, key_texts, parent_batches, row_batches
-from factotum.sinks.sql.writes import upsert
-from factotum.sinks.sql.writes.staging import StagingTable, TemporaryTables
+from factotum.sinks.tables.columns import ColumnMapping
+from factotum.sinks.tables.rows import join_keys, parent_batches, refuse_conflicts, row_batches
+from factotum.sinks.tables.stored import ColumnArrays, Ledger, RowBatch, StoredTable, TableColumn
 from factotum.table.conditions import Ordering, Term
 from factotum.upgrade import ledgers as released
 
@@ -75,10 +71,10 @@ class RecentWrite:
         return dataclasses.asdict(dataclasses.replace(self, scope=[])) | {"scope": terms}
 
 
-def _digests(keys: SqlColumns, arrays: ColumnArrays) -> list[bytes]:
+def _digests(table: StoredTable, keys: Sequence[TableColumn], arrays: ColumnArrays) -> list[bytes]:
     """Hash each row's keys. The ledger stores these digests, so they must never change."""
-    rows = map(repr, map(list, zip(*key_texts(keys, arrays), strict=True)))
-    return [hashlib.blake2b(row.encode(), digest_size=_DIGEST_BYTES).digest() for row in rows]
+    joined = join_keys(list(map(table.key_texts, keys, arrays)))
+    return [hashlib.blake2b(row, digest_size=_DIGEST_BYTES).digest() for row in joined.to_pylist()]
 
 
 class OverlappingRuns:
@@ -113,9 +109,8 @@ class OverlappingRuns:
         is_of_other_columns = ours.columns and theirs.columns and set(ours.columns).isdisjoint(theirs.columns)
         if not (ours.keys and theirs.keys) or (is_of_other_columns and ours.source != theirs.source):
             return
-        packed = (self._ledger.memo(_KEYS + entry) or {}).get("digests") if ours.keys == theirs.keys else None
-        if packed is not None:
-            data = base64.b64decode(packed)
+        data = self._ledger.read_bytes(_KEYS + entry) if ours.keys == theirs.keys else None
+        if data is not None:
             digests = {data[start : start + _DIGEST_BYTES] for start in range(0, len(data), _DIGEST_BYTES)}
             self._newer.append((theirs, digests))
         elif not is_apart:
@@ -124,19 +119,21 @@ class OverlappingRuns:
     def _newer_run_won(self) -> Failure:
         return Failure(
             Code.NEWER_RUN_WON,
-            f"A run that read its source later has already loaded {self._mapping.target.table}, and this one could undo that. "
+            f"A run that read its source later has already loaded {self._mapping.target.table_name}, and this one could undo that. "
             "Nothing was loaded. If its rows are still wanted, repeat the call.",
         )
 
-    def _columns_set_by_newer(self, row_batch: RowBatch, columns: SqlColumns) -> list[frozenset[str] | None]:
+    def _columns_set_by_newer(self, row_batch: RowBatch, columns: Sequence[TableColumn]) -> list[frozenset[str] | None]:
         """Record the rows' keys, and return the columns that newer runs set in each row.
 
         `columns` are the batch's first columns. The result has None for a row that no newer run wrote.
         """
         names = [column.name for column in columns]
-        indexes, has_room = list(map(names.index, self._ours.keys)), len(self._digests) <= _MOST_KEYS * _DIGEST_BYTES
+        indexes, has_room = list(map(names.index, self._ours.keys)), self._ours.rows <= _MOST_KEYS
         keys = [columns[index] for index in indexes]
-        digests = _digests(keys, row_batch.select(indexes).arrays) if has_room or self._newer else []
+        digests = (
+            _digests(self._mapping.table, keys, row_batch.select(indexes).arrays) if has_room or self._newer else []
+        )
         if has_room:
             self._digests += b"".join(digests)
         taken: list[frozenset[str] | None] = [None] * len(row_batch)
@@ -161,15 +158,15 @@ class OverlappingRuns:
                     self._overtaken.setdefault(columns, []).append(row_batch.only(is_due))
             yield row_batch.only(_rows_with(taken, None)) if self._newer else row_batch
 
-    def update_overtaken(self, temp_tables: TemporaryTables) -> None:
+    def update_overtaken(self) -> None:
         """Update the rows that newer runs have written, but only in the columns that those runs did not set."""
         mapping, columns = self._mapping, self._mapping.columns
         for taken, overtaken in self._overtaken.items():
             free = [index for index, column in enumerate(columns) if column.name not in taken]
-            staging = StagingTable(temp_tables, mapping.table, [columns[index] for index in free], mapping.keys)
-            staging.fill(row_batch.select(free) for row_batch in overtaken)
-            upsert.refuse_conflicts(staging, mapping.data)
-            upsert.merge(staging, keeps_absent=mapping.keeps_absent, inserts=False)
+            rows = (row_batch.select(free) for row_batch in overtaken)
+            staged = mapping.table.stage([columns[index] for index in free], mapping.keys, rows)
+            refuse_conflicts(staged, mapping.data)
+            staged.merge(keeps_absent=mapping.keeps_absent, inserts=False)
 
     def record(self) -> None:
         """Record what this run wrote, and delete the records that no run can still need."""
@@ -182,7 +179,7 @@ class OverlappingRuns:
         entry = f"{_WRITE}{count}-{uuid.uuid4().hex}"
         ledger.write(entry, self._read_at, ours.memo())
         if 0 < count <= _MOST_KEYS:
-            ledger.write(_KEYS + entry, self._read_at, {"digests": base64.b64encode(self._digests).decode()})
+            ledger.write_bytes(_KEYS + entry, self._read_at, bytes(self._digests))
             self._drop_oldest_keys()
 
     def _drop_oldest_keys(self) -> None:

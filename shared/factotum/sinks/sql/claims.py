@@ -20,13 +20,14 @@ from factotum.contracts.sink import OwningLoad, RequestHashes, WriteOptions
 from factotum.core.hashes import short_hash
 from factotum.core.text.paths import names_in
 from factotum.sinks.sql.deletes.delivered import DeliveredIds, IdTable
-from factotum.sinks.sql.dialects.base import ColumnArrays, SqlColumns, SqlCondition, count_rows
-from factotum.sinks.sql.ledger import Ledger, delivered_table, table_exists
-from factotum.sinks.sql.mapping.columns import ColumnMapping
-from factotum.sinks.sql.mapping.rows import RowBatch, cast_for, key_texts, removal_batches, row_batches
+from factotum.sinks.sql.dialects.base import SqlColumns, SqlCondition, count_rows
+from factotum.sinks.sql.ledger import delivered_table, table_exists
 from factotum.sinks.sql.schema.statements import has_rows
-from factotum.sinks.sql.settings import SqlTableSettings
-from factotum.sinks.sql.writes.staging import StagingTable, TemporaryTables
+from factotum.sinks.sql.table import SqlTable
+from factotum.sinks.sql.writes.staging import StagingTable
+from factotum.sinks.tables.columns import ColumnMapping
+from factotum.sinks.tables.rows import removal_batches, row_batches
+from factotum.sinks.tables.stored import ColumnArrays, Ledger, RowBatch
 from factotum.table.casts import BadValue
 from factotum.table.cells import Cells
 from factotum.upgrade import ledgers as released
@@ -37,9 +38,9 @@ _FIRST_PIECE = "0" * _NUMBER_LENGTH
 _PAGE = 5000
 
 
-def _ids_of(keys: SqlColumns, arrays: ColumnArrays) -> pa.Array:
+def _ids_of(table: SqlTable, keys: SqlColumns, arrays: ColumnArrays) -> pa.Array:
     """Encode each row's keys as one or more ids."""
-    quoted = (map(encode_basestring_ascii, texts) for texts in key_texts(keys, arrays))
+    quoted = (map(encode_basestring_ascii, texts.to_pylist()) for texts in map(table.key_texts, keys, arrays))
     ids = []
     for text in map("[{}]".format, map(",".join, zip(*quoted, strict=True))):
         row_hash = short_hash(text, _HASH_LENGTH)
@@ -60,13 +61,13 @@ def _prefix(table: sa.Table) -> str:
     return short_hash(f"keys of {table.name}", _TABLE_HASH_LENGTH)
 
 
-def has_released_claims(
-    temp_tables: TemporaryTables, table: sa.Table, target: SqlTableSettings, call: RequestHashes
-) -> bool:
+def has_released_claims(table: SqlTable, call: RequestHashes) -> bool:
     """Say whether an earlier release kept claims on a table for this request."""
-    if not table_exists(temp_tables.connection, delivered_table(table.schema)):
+    definition, target = table.definition, table.target
+    if not table_exists(table.connection, delivered_table(definition.schema)):
         return False
-    names, unroll_by = DeliveredIds(temp_tables, table).names(_prefix(table)), target.unroll_by or call.unroll_by
+    names = DeliveredIds(table.temp_tables, definition).names(_prefix(definition))
+    unroll_by = target.unroll_by or call.unroll_by
     return bool(released.claim_names(names, call.released_load, target.keys, names_in(unroll_by) if unroll_by else ()))
 
 
@@ -76,14 +77,12 @@ class RowClaims:
     For each set of claims, the ledger has its load, source, keys, and folders or values.
     """
 
-    def __init__(
-        self, temp_tables: TemporaryTables, ledger: Ledger, mapping: ColumnMapping, options: WriteOptions
-    ) -> None:
-        self._temp_tables, self._ledger, self._mapping, self._options = temp_tables, ledger, mapping, options
-        self._delivered = DeliveredIds(temp_tables, mapping.table)
+    def __init__(self, table: SqlTable, ledger: Ledger, mapping: ColumnMapping, options: WriteOptions) -> None:
+        self._table, self._ledger, self._mapping, self._options = table, ledger, mapping, options
+        self._temp_tables, self._delivered = table.temp_tables, DeliveredIds(table.temp_tables, table.definition)
         self._key_names = sorted(key.casefold() for key in mapping.target.keys)
         self._keys = sorted(mapping.keys, key=lambda key: key.name.casefold())
-        names = self._delivered.names(_prefix(mapping.table))
+        names = self._delivered.names(_prefix(table.definition))
         self._sets = {name: ledger.memo(f"claims-{name}") or {} for name in names}
 
     def forget_all(self) -> None:
@@ -111,7 +110,7 @@ class RowClaims:
 
     def _ids_in(self, keys: list[sa.Column[Any]], rows_of_keys: Iterable[RowBatch]) -> IdTable:
         read, temp_tables = IdTable.empty(self._temp_tables), self._temp_tables
-        batches = ([_ids_of(keys, rows.arrays)] for rows in rows_of_keys)
+        batches = ([_ids_of(self._table, keys, rows.arrays)] for rows in rows_of_keys)
         temp_tables.dialect.insert_rows(temp_tables.connection, read.table, list(read.table.c), batches)
         return read
 
@@ -127,7 +126,7 @@ class RowClaims:
     @functools.cached_property
     def _name(self) -> str:
         owner = [self._owner.load_id, self._owner.parts, self._key_names, self._mapping.data.unrolled]
-        return _prefix(self._mapping.table) + short_hash(repr(owner), _LOAD_HASH_LENGTH)
+        return _prefix(self._table.definition) + short_hash(repr(owner), _LOAD_HASH_LENGTH)
 
     def adopt_earlier(self) -> bool:
         """Take over the load's earlier claims that this run covers, and say whether the load had any claims."""
@@ -187,7 +186,7 @@ class RowClaims:
         if not has_rows(self._temp_tables.connection, lacking.table):
             return None
         shared = self._delivered.ids(*self._other_live_sets)
-        rows = MissingClaimedRows(self._temp_tables, self._mapping, self._keys, lacking)
+        rows = MissingClaimedRows(self._table, self._keys, lacking)
         unshared = IdTable.of(self._temp_tables, lacking.ids.except_(shared))
         rows.fill(unshared, IdTable.of(self._temp_tables, lacking.ids.intersect(shared)))
         return rows
@@ -200,13 +199,11 @@ class RowClaims:
 class MissingClaimedRows:
     """Stages the claimed rows that a read lacks, with their keys in the table's types."""
 
-    def __init__(
-        self, temp_tables: TemporaryTables, mapping: ColumnMapping, keys: list[sa.Column[Any]], ids: IdTable
-    ) -> None:
-        self._temp_tables, self._table, self._ids = temp_tables, mapping.table, ids
-        self._casts = [cast_for(mapping, key, is_key=True) for key in keys]
+    def __init__(self, table: SqlTable, keys: list[sa.Column[Any]], ids: IdTable) -> None:
+        self._temp_tables, self._table, self._ids = table.temp_tables, table.definition, ids
+        self._casts = [table.cast_for(key, is_key=True) for key in keys]
         row_hash: sa.Column[Any] = sa.Column("factotum_hash", sa.Unicode(_HASH_LENGTH))
-        self._staging = StagingTable(temp_tables, mapping.table, [*keys, row_hash], keys)
+        self._staging = StagingTable(table.temp_tables, table.definition, [*keys, row_hash], keys)
         self._hash = self._staging.staged[row_hash.name]
 
     def fill(self, unshared: IdTable, shared: IdTable) -> None:

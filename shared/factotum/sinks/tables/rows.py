@@ -1,21 +1,24 @@
-"""Casts batches of records to the columns of a SQL table, and checks every value against its column."""
+"""Casts batches of records to the columns of a table, and checks every value against its column."""
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import sqlalchemy as sa
 
+from factotum.core.codes import Code
 from factotum.core.errors import Failure
-from factotum.sinks.sql.dialects.base import ColumnArrays
-from factotum.sinks.sql.dialects.values import Cast, kind_of, to_decimal, without_trailing_zeros
-from factotum.sinks.sql.mapping.columns import ColumnMapping
-from factotum.sinks.sql.mapping.conditions import ColumnPair, rows_meeting
-from factotum.sinks.sql.schema.reflection import has_default
+from factotum.sinks.tables.columns import ColumnMapping
+from factotum.sinks.tables.conditions import ColumnPair, rows_meeting
+from factotum.sinks.tables.stored import (
+    ColumnArrays,
+    Mask,
+    RowBatch,
+    StagedRows,
+    TableColumn,
+)
 from factotum.table.batch import TableBatch
 from factotum.table.casts import BadValue
 from factotum.table.columns import Column, DoesNotFit
@@ -23,44 +26,7 @@ from factotum.table.field_stats import FieldStats
 from factotum.table.parts import BatchRole
 from factotum.table.table import Table
 
-Mask: TypeAlias = pa.Array  # a boolean for each row
-
-
-@dataclass(frozen=True)
-class RowBatch:
-    """A batch of rows, as an array for each column that is ready for the driver."""
-
-    arrays: ColumnArrays
-    numbers: pa.Array
-    removed: Mask
-    ranks: list[int | None]  # of two rows with the same keys, the row with the higher rank is newer
-    absent: dict[int, Mask] = field(default_factory=dict)  # by a column's index: the records that do not mention it
-    combination: int = 0  # the combination of `values`. Rows of two combinations are never versions of one record
-
-    @classmethod
-    def of(cls, arrays: ColumnArrays, *, are_removed: bool = False) -> "RowBatch":
-        """Make a batch from rows that have no numbers or ranks."""
-        rows = len(arrays[0])
-        return cls(arrays, pa.repeat(0, rows), pa.repeat(are_removed, rows), [None] * rows)
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def only(self, is_kept: Mask) -> "RowBatch":
-        """Return a batch of the rows for which `is_kept` is true."""
-        return RowBatch(
-            [array.filter(is_kept) for array in self.arrays],
-            self.numbers.filter(is_kept),
-            self.removed.filter(is_kept),
-            list(itertools.compress(self.ranks, is_kept.to_pylist())),
-            {index: mask.filter(is_kept) for index, mask in self.absent.items()},
-            self.combination,
-        )
-
-    def select(self, indexes: Sequence[int]) -> "RowBatch":
-        """Return a batch of the columns at these indexes."""
-        absent = {new: self.absent[old] for new, old in enumerate(indexes) if old in self.absent}
-        return replace(self, arrays=[self.arrays[index] for index in indexes], absent=absent)
+_SEPARATOR, _NULL = pa.scalar(b"\xff"), b"\xfe"  # bytes that UTF-8 never uses
 
 
 def row_batches(mapping: ColumnMapping, pairs: list[ColumnPair] | None = None) -> Iterator[RowBatch]:
@@ -85,7 +51,7 @@ def misfits(mapping: ColumnMapping) -> Iterator[DoesNotFit]:
             yield from batch.misfits(functools.partial(_rows_of, mapping, [rule]))
 
 
-def keys_of_rejected(mapping: ColumnMapping, rejected: Table, keys: list[sa.Column[Any]]) -> Iterator[RowBatch | None]:
+def keys_of_rejected(mapping: ColumnMapping, rejected: Table, keys: list[TableColumn]) -> Iterator[RowBatch | None]:
     """Yield the keys of each rejected row, or None for a row whose keys cannot be read."""
     rules = _rules(mapping, mapping.pairs_of(keys))
     for batch in rejected.batches():
@@ -95,7 +61,7 @@ def keys_of_rejected(mapping: ColumnMapping, rejected: Table, keys: list[sa.Colu
             yield None
 
 
-def removal_batches(mapping: ColumnMapping, keys: list[sa.Column[Any]]) -> Iterator[RowBatch]:
+def removal_batches(mapping: ColumnMapping, keys: list[TableColumn]) -> Iterator[RowBatch]:
     """Yield every row as a removal. A row whose keys are null or do not fit is in no table, and is left out."""
     rules = _rules(mapping, mapping.pairs_of(keys), optional=keys)
 
@@ -158,7 +124,7 @@ def _requested_parents(mapping: ColumnMapping) -> Iterator[RowBatch]:
         number += count
 
 
-def skipped_parent_batches(mapping: ColumnMapping, columns: list[sa.Column[Any]]) -> Iterator[RowBatch]:
+def skipped_parent_batches(mapping: ColumnMapping, columns: list[TableColumn]) -> Iterator[RowBatch]:
     """Yield these columns of the parents that were skipped. A column from a level that was never reached is null."""
     rules = _rules(mapping, mapping.pairs_of(columns), optional=columns)
     for batch in mapping.parents[BatchRole.SKIPPED_PARENTS].batches():
@@ -199,35 +165,18 @@ def _removals(mapping: ColumnMapping, batch: TableBatch) -> Mask:
     return pc.or_(removed, pa.array([mark is True for mark in marks.values()], pa.bool_()))
 
 
-def key_texts(keys: Iterable[sa.Column[Any]], arrays: Iterable[pa.Array]) -> list[list[str]]:
-    """Convert each column of keys to text that is the same on every run. Stored ids and digests are made from it."""
-
-    def texts(key: sa.Column[Any], array: pa.Array) -> list[str]:
-        is_decimal = isinstance(key.type, sa.Numeric) and array.type == pa.string()
-        return list(map(str, (without_trailing_zeros(array) if is_decimal else array).to_pylist()))
-
-    return [texts(key, array) for key, array in zip(keys, arrays, strict=True)]
-
-
-def cast_for(mapping: ColumnMapping, column: sa.Column[Any], *, is_key: bool = False) -> Cast:
-    """Return the function that casts cells for a column."""
-    if not column.info.get("decimals_as_text"):
-        return mapping.dialect.cast_for(column.type)
-    as_sent = to_decimal(None)  # the database has no exact decimal type
-    return (lambda cells: without_trailing_zeros(as_sent(cells))) if is_key else as_sent
-
-
 class _ColumnRule:
     """Casts the values of one column, and decides what null and absent values become."""
 
-    def __init__(self, mapping: ColumnMapping, column: sa.Column[Any], source: Column, *, is_optional: bool) -> None:
-        self._mapping, self._column, self._source, self._kind = mapping, column, source, kind_of(column)
+    def __init__(self, mapping: ColumnMapping, column: TableColumn, source: Column, *, is_optional: bool) -> None:
+        traits = mapping.table.traits_of(column)
+        self._mapping, self._column, self._source, self._kind = mapping, column, source, traits.kind
         self.is_key = any(column is key for key in (*mapping.keys, *mapping.parent_keys))
-        self._cast = cast_for(mapping, column, is_key=self.is_key)
-        self._may_be_absent = not self.is_key and (mapping.is_delta or mapping.keeps_absent or has_default(column))
+        self._cast = mapping.table.cast_for(column, is_key=self.is_key)
+        self._may_be_absent = not self.is_key and (mapping.is_delta or mapping.keeps_absent or traits.has_default)
         # A delta row that lacks the second key applies to every row that has its first key.
         is_second_key = mapping.is_delta and any(column is key for key in mapping.keys[1:])
-        self._may_be_null = is_optional or is_second_key or bool(column.nullable and not self.is_key)
+        self._may_be_null = is_optional or is_second_key or (traits.is_nullable and not self.is_key)
 
     def apply(self, batch: TableBatch, is_needed: Mask | None) -> tuple[pa.Array, Mask | None]:
         """Return the column's values, and where they are absent. A value that is not needed is null, and unchecked."""
@@ -249,15 +198,13 @@ class _ColumnRule:
         return array, absent
 
     def _does_not_fit(self, row: int, problem: str) -> Failure:
-        where = f"Row {row}{self._mapping.data.place_of(row)} does not fit {self._mapping.target.table}"
+        where = f"Row {row}{self._mapping.data.place_of(row)} does not fit {self._mapping.target.table_name}"
         fix = "Change the column, give the value's format in columnTypes, or leave the field out with columns."
         message = f"{where}: the value for {self._column.name} {problem}. Nothing was loaded. {fix}"
         return DoesNotFit(message, row, str(self._column.name), f"The value {problem}.")
 
 
-def _rules(
-    mapping: ColumnMapping, pairs: list[ColumnPair], optional: Sequence[sa.Column[Any]] = ()
-) -> list[_ColumnRule]:
+def _rules(mapping: ColumnMapping, pairs: list[ColumnPair], optional: Sequence[TableColumn] = ()) -> list[_ColumnRule]:
     return [_ColumnRule(mapping, *pair, is_optional=any(pair[0] is other for other in optional)) for pair in pairs]
 
 
@@ -270,3 +217,19 @@ def _cast_batch(batch: TableBatch, rules: list[_ColumnRule], removed: Mask, is_k
     numbers = pa.arange(batch.first_row, batch.first_row + batch.rows)
     rows = RowBatch([array for array, _ in results], numbers, removed, batch.versions(), absent, batch.part.combination)
     return rows if needs_keys is None else rows.only(needs_keys)
+
+
+def join_keys(arrays: ColumnArrays) -> pa.Array:
+    """Join each row's values into bytes that are equal only for equal rows."""
+    as_bytes = [array.cast(pa.string()).view(pa.binary()) for array in arrays]
+    return pc.binary_join_element_wise(*as_bytes, _SEPARATOR, null_handling="replace", null_replacement=_NULL)
+
+
+def refuse_conflicts(staged: StagedRows, data: Table) -> None:
+    """Raise if two different rows have the same keys, and neither row is known to be newer."""
+    if rows := staged.find_conflict():
+        first, last = (f"{row}{data.place_of(row)}" for row in rows)
+        message = f"Rows {first} and {last} differ but have the same keys, so one would be lost. Give keys that identify a row."
+        if any(batch.part.path for batch in data.batches()):
+            message += ' If later files correct earlier ones, add "orderBy" with "name" or "lastModified".'
+        raise Failure(Code.DUPLICATE_KEYS, message)

@@ -1,0 +1,1 @@
+"""What every kind of table shares: the meaning of each setting, the checks, and the order of the steps."""
