@@ -102,7 +102,10 @@ def read(files, **options):
     for name, data in files.items():
         records, kinds = _records({name: data}, options, FileDetector())
         reported = [{key: value for key, value in kind.items() if key not in ("files", "first")} for kind in kinds]
-        again = [row for found in reported for row in _records({name: data}, options | found, NoDetector())[0]]
+        # Several sheets may each have a layout of their own, so `found` leaves it to detection.
+        has_layouts = all("range" in found or "sheetName" not in found for found in reported)
+        detector = NoDetector() if has_layouts else FileDetector()
+        again = [row for found in reported for row in _records({name: data}, options | found, detector)[0]]
         assert again == records, reported
     return rows
 

@@ -145,7 +145,10 @@ def test_a_header_that_moves_above_its_reported_place_is_refused(name, place, to
     settings, moved = reported_settings(as_file(name, above + table)), as_file(name, table)
     message = read_fails(moved, **settings)
     assert message.startswith("UnclearFile") and f"Row {len(above) + 1} looks like data" in message
-    assert 'correct "skipLineCount" or "range", or leave them out' in message
+    assert (
+        "If the header has moved, " + ('correct "range"' if name == "a.xlsx" else 'leave out "skipLineCount"')
+        in message
+    )
     for fix in (top, None):
         assert [row["id"] for row in read(moved, **settings | {place: fix})] == ["1", "2", "3"]
 

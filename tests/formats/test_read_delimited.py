@@ -215,6 +215,6 @@ def test_one_file_does_not_settle_the_numbers_of_another():
 
 def test_two_currencies_in_one_column_are_red():
     both = {"a.csv": "v\n$5\n", "b.csv": "v\n€6\n"}
-    assert "is in €, and earlier values are in $" in read_fails(both, columnTypes={"v": "double"})
+    assert "has another currency than the values above it" in read_fails(both, columnTypes={"v": "double"})
     assert read(both, columnTypes={"v": "string"}) == [{"v": "$5"}, {"v": "€6"}]
     assert "not a number" in read_fails({"a.csv": "id,v\n1,5€50\n"}, columnTypes={"v": "double"})

@@ -90,7 +90,8 @@ class SumRow(NamedTuple):
     """The columns, counted from 1, of a row that adds up other rows."""
 
     sums: Sequence[int]  # each has a formula over its own column, or is in the totals row of an Excel table
-    typed: Sequence[int]  # each has a number that is no formula, as a row of data would
+    typed: Sequence[int]  # each has a number that comes from elsewhere, as a row of data would
+    is_a_copy: bool = False  # its sums are of one cell, such as =C6, which a row of data may have too
 
 
 class SheetMarks(NamedTuple):
@@ -116,7 +117,10 @@ class SheetMarks(NamedTuple):
             kept = (area for area in areas if inside(area.columns[0]))
             return [area._replace(left=area.columns[0] - shift, right=area.columns[-1] - shift) for area in kept]
 
-        rows = {number: SumRow(inside(*row.sums), inside(*row.typed)) for number, row in self.sum_rows.items()}
+        rows = {
+            number: SumRow(inside(*row.sums), inside(*row.typed), row.is_a_copy)
+            for number, row in self.sum_rows.items()
+        }
         sum_rows = {number: row for number, row in rows.items() if row.sums}
         return SheetMarks(moved(self.merged), sum_rows, moved(self.tables))
 

@@ -95,11 +95,11 @@ class ReadOptions(Model):
     header_rows: WholeNumber | None = Field(None, ge=1, le=10)
     """How many rows the header has. A column's headings are joined by spaces. Default: 1, or 2 if merged cells show it."""
     fill_down: Annotated[tuple[str, ...], BeforeValidator(as_glob_list)] | None = None
-    """The columns in which a blank cell takes the value above it, as in merged or grouped cells. `[]` fills none."""
+    """The columns in which a blank cell takes the value above it, as in merged or grouped cells, until a filled column to its left changes. `!Amount` leaves a merged column as it is, and `[]` leaves all."""
     drop_totals: Annotated[Flag | tuple[_Glob, ...], BeforeValidator(_list_unless_flag)] | None = None
-    """`true` leaves out the [totals](#totals) that a workbook marks. Labels, such as `["Total", "* total"]`, also leave out each row that has one. `false` keeps all totals. Default: a total is a 422."""
+    """`true` leaves out the [totals](#totals) that a workbook marks. Labels, such as `["Total", "* total"]`, also leave out each total that has one, and `!Total Wine` keeps a row. `false` keeps all totals. Default: a total is a 422."""
     skip_footer_count: WholeNumber | None = Field(None, ge=0, le=100)
-    """How many filled rows at the end are not data, such as a note. They are left out whatever they hold."""
+    """How many filled rows at the end are not data, such as a note. They are left out whatever they hold. 0 says that the last row is data."""
     sheet_name: Annotated[_Glob | tuple[_Glob, ...] | None, BeforeValidator(_list_unless_one)] = None
     """A name or a glob in any letter case, or a list of them. `*` reads every sheet, `{Jan,Feb}` either, and `!Notes` leaves one out. Default: the only filled sheet."""
     sheet_index: WholeNumber | None = Field(None, ge=0)
@@ -193,6 +193,7 @@ class ReadContext:
     detector: LayoutDetector
     list_names: frozenset[str] = frozenset()  # XML elements that are read as a list even if they do not repeat
     is_wanted: Callable[[str], bool] = lambda _: True  # a reader need not decode the other columns of a table
+    is_trial: bool = False  # the file is already refused, and is read only for further advice
 
 
 class Document(NamedTuple):
@@ -223,6 +224,14 @@ class Unreadable(Failure):
     def __init__(self, problem: str, code: Code = Code.UNREADABLE_FILE, where: tuple[str, ...] = ()) -> None:
         super().__init__(code, f"{', '.join(where)}: {problem}" if where else problem)
         self.problem, self.where = problem, where
+
+
+class TallerHeader(Unreadable):
+    """A header seems to have more rows. `settings` has the fields of `ReadOptions` that would read it so."""
+
+    def __init__(self, problem: str, **settings: int) -> None:
+        super().__init__(problem, Code.UNCLEAR_FILE)
+        self.settings = settings
 
 
 def unclear_file(problem: str) -> Unreadable:

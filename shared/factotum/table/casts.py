@@ -345,9 +345,8 @@ def _standard_dates(cells: Cells, formats: list[DataType] | OtherFormat) -> Cell
     first, *others = [to_cells(cells, data_type) for data_type in formats] or [cells]
     for other in others:
         either = " or ".join(str(data_type.format) for data_type in formats)
-        problem = f"whose format could be {either}. Give it in columnTypes"
         if (at := pc.index(pc.not_equal(first.array, other.array), True).as_py()) >= 0:
-            raise UnclearValue(at, f"is {cells.texts()[at]}, {problem}")
+            raise UnclearValue(at, f"is a date whose format could be {either}. Give it in columnTypes")
     return first
 
 
@@ -390,15 +389,14 @@ def _standard_numbers(cells: Cells, given: str | None, shown: Callable[[], set[s
         if found and (sign := conversions.split_currency(value)[1]):
             currency[:] = currency or [sign]
             if sign != currency[0]:
-                raise ValueError(f"is in {sign}, and earlier values are in {currency[0]}. Declare the column as string")
+                raise ValueError("has another currency than the values above it. Declare the column as string")
         if given and found and given not in found:
-            raise ValueError(f'is {value}, but decimalSeparator is "{given}". Correct the value or the setting')
+            raise ValueError(f'is no number if decimalSeparator is "{given}". Correct the value or the setting')
         if len(set(found.values())) < 2:
             return next(iter(found.values()), value)
         if len(separators := {given} if given else shown()) == 1:
             return found[min(separators)]
-        either = " or ".join(found.values())
-        raise ValueError(f'is {value}, which could be {either}. Set decimalSeparator to "." or ","')
+        raise ValueError('has a mark that could be for decimals or for thousands. Set decimalSeparator to "." or ","')
 
     return _convert_each(cells, read, UnclearValue)
 

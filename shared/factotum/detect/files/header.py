@@ -1,11 +1,12 @@
 """Detects a table's header among its first rows, below any title."""
 
+import contextlib
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from factotum.contracts.layout import CellRange, Row, is_filled
-from factotum.contracts.reader import ReadOptions, Unreadable, unclear_file
+from factotum.contracts.reader import ReadOptions, TallerHeader, Unreadable, unclear_file
 from factotum.formats.readers.cell_patterns import (
     could_be_header,
     has_values,
@@ -176,13 +177,22 @@ class HeaderFinder:
             problem += ' Or give the table\'s "range".'
         elif len(first.cells) == 1 and not self.options.column_delimiter:
             problem += ' If the file has only one column, set "columnDelimiter" to a character that it lacks instead.'
-        if (top := next(filter(self._could_be_pair, range(upper, lower + 1)), None)) is not None:
-            number, both = (
-                self.rows[top].number,
-                f'"skipLineCount": {self.lines_above(self.rows[top])}, "headerRows": 2',
-            )
-            problem = f"If rows {number} and {number + 1} are one header, set {both}. {problem}"
-        return unclear_file(problem)
+        if (top := next(filter(self._could_be_pair, range(upper, lower + 1)), None)) is None:
+            return unclear_file(problem)
+        row, settings, fix = self.rows[top], {"header_rows": 2}, '"headerRows": 2'
+        if not self._is_found_by_height(row):  # skipLineCount would break when a title gains a line
+            settings["skip_line_count"] = self.lines_above(row)
+            fix = f'"skipLineCount": {self.lines_above(row)}, {fix}'
+        return TallerHeader(
+            f"If rows {row.number} and {row.number + 1} are one header, set {fix}. {problem}", **settings
+        )
+
+    def _is_found_by_height(self, row: Row) -> bool:
+        """Say whether `"headerRows": 2` alone would find the header that starts at a row."""
+        with contextlib.suppress(Unreadable):
+            finder = replace(self, options=self.options.model_copy(update={"header_rows": 2}))
+            return self.options.header_rows != 2 and finder.find_header()[0] is row
+        return False
 
     def _could_be_pair(self, index: int) -> bool:
         """Say whether a row and the next could be a header of two rows."""

@@ -11,6 +11,7 @@ from typing import Any
 from factotum.contracts.layout import Row, is_filled
 from factotum.core.listing.filters import alternatives
 from factotum.core.text import exact
+from factotum.table.values.conversions import number_readings
 
 SAMPLE_ROWS = 60  # how many filled rows detection and the guards learn from
 # A number, an amount, a date, a time or a flag.
@@ -39,6 +40,11 @@ def is_value(cell: Any) -> bool:
 def is_null_like(cell: Any) -> bool:
     """Say whether a cell is blank, is bad, or holds a word for null such as n/a."""
     return not is_filled(cell) or isinstance(cell, BadCell) or bool(_NULL_WORD.fullmatch(str(cell).strip()))
+
+
+def is_text(cell: Any) -> bool:
+    """Say whether a cell holds words or a code, and not a value."""
+    return not (is_null_like(cell) or is_value(cell) or number_readings(cell))
 
 
 def is_label(cell: Any) -> bool:

@@ -17,6 +17,7 @@ from factotum.formats.readers.guards import (
     FOOTER_ROWS,
     FieldCountGuard,
     TableBodyGuard,
+    advising_all,
     check_below_header,
     check_header,
     check_is_one_table,
@@ -50,6 +51,13 @@ def read(context: ReadContext, file: IO[bytes]) -> Iterator[FileChunk]:
     if other := _OTHER_FORMAT.match(text):
         problem = f"It is {other.lastgroup}, not delimited text, as an error page would be."
         raise Unreadable(f"{problem} It starts: {context.run.secrets.quote(text[:200])}")
+    rest = itertools.chain([start[decoded_bytes:]], chunks)
+    yield from advising_all(context, lambda context: _read_table(context, text, rest, is_whole=is_whole))
+
+
+def _read_table(context: ReadContext, text: str, rest: Iterator[bytes], *, is_whole: bool) -> Iterator[FileChunk]:
+    """Yield the table that starts in `text`, and goes on in `rest`."""
+    options = context.options
     layout = options.csv_layout() or context.detector.detect_csv(options, text, is_whole=is_whole)
     sep_line = SEP_LINE.match(text)
     dialect, skipped = layout.dialect, max(layout.skipped_lines, 1 if sep_line else 0)
@@ -64,15 +72,13 @@ def read(context: ReadContext, file: IO[bytes]) -> Iterator[FileChunk]:
             )
         return
     top = split_header(sample, layout.header_rows)
-    check_header(options, [*top.header_rows[-1:], *top.below])
+    check_header(options, [*top.header_rows[-1:], *top.below], len(top.header_rows))
     check_below_header(options, top)
     table = _CsvTable(context, CsvSplitter(dialect, skipped), top)
     found = {"format": "csv", "columnDelimiter": dialect.delimiter, "skipLineCount": skipped}
     if dialect.skips_spaces:
         found["skipInitialSpace"] = True
-    yield from (
-        FileChunk(block, found) for block in table.blocks(text, itertools.chain([start[decoded_bytes:]], chunks))
-    )
+    yield from (FileChunk(block, found) for block in table.blocks(text, rest))
 
 
 def _read_start(chunks: Iterator[bytes], lines: int) -> tuple[bytes, bool]:
@@ -195,10 +201,12 @@ class _CsvTable:
 
     def _parse_fast(self, data: bytes) -> pa.Table | None:
         """Parse rows with Arrow, or return None if the splitter and the guards must see them."""
-        if not data or self._body.needs_every_row or self._body.follows_a_gap(self._splitter.number + 1):
+        if not data or not self._body.may_skip(data) or self._body.follows_a_gap(self._splitter.number + 1):
             return None
         width, first_heading = self._counts.width, self._body.first_heading
         table = parse_with_arrow(data, self._splitter.dialect, width, first_heading, self._decoded)
+        if table and any(_has_cell(table[0].fill_null(""), cell) for cell in self._body.odd_starts):
+            return None
         has_extra_values = table and width > self._counts.header_width and table[-1].null_count < table.num_rows
         return None if has_extra_values else table
 

@@ -1,5 +1,6 @@
 """Guards on a header and the rows below it. A guard can refuse a file, but never changes its layout."""
 
+import dataclasses
 import functools
 import operator
 import re
@@ -7,7 +8,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from factotum.contracts.layout import Row, SheetMarks, is_filled
-from factotum.contracts.reader import ReadContext, ReadOptions, Unreadable, unclear_file
+from factotum.contracts.reader import FileChunk, ReadContext, ReadOptions, TallerHeader, Unreadable, unclear_file
 from factotum.core.codes import Code
 from factotum.core.report import RunReport
 from factotum.formats.readers.cell_patterns import (
@@ -29,28 +30,67 @@ FOOTER_ROWS = 3  # how many of the last rows are looked at
 _NOTE = re.compile(r".*:.*|(\S+\s+){3}.*", re.DOTALL)  # a colon, or four words
 
 
-def check_header(options: ReadOptions, rows: Sequence[Row]) -> None:
-    """Refuse a table whose first row looks like data, unless `firstRowAsHeader` says what that row is."""
+def advising_all(context: ReadContext, read: Callable[[ReadContext], Iterator[FileChunk]]) -> Iterator[FileChunk]:
+    """Read a table. If its header is refused, try the advised header, so that one refusal gives every setting."""
+    try:
+        yield from read(context)
+    except TallerHeader as refusal:
+        trial = dataclasses.replace(context, options=context.options.model_copy(update=refusal.settings), is_trial=True)
+        try:
+            deque(read(trial), maxlen=0)
+        except Unreadable as further:
+            if further.code is Code.UNCLEAR_FILE:
+                rows = refusal.settings["header_rows"]
+                raise unclear_file(f"{refusal.problem} Below a header of {rows} rows: {further.problem}") from None
+        raise
+
+
+def _if_moved(options: ReadOptions) -> str:
+    """Return the first advice for a header that is not where the request says."""
+    if options.skip_line_count:
+        return 'If the header has moved, leave out "skipLineCount", so that the header is found in each file. '
+    return 'If the header has moved, correct "range", or leave it out. ' if (options.cell_range.top or 1) > 1 else ""
+
+
+def _other_height(options: ReadOptions, height: int) -> str:
+    """Return the advice for a header that seems to have another height. One that has moved looks the same."""
+    if moved := _if_moved(options):
+        return f'{moved}Only if it has not moved, change "headerRows" to {height}.'
+    return f'Set "headerRows": {height}.'
+
+
+def check_header(options: ReadOptions, rows: Sequence[Row], height: int = 1) -> None:
+    """Refuse a header whose last row, the first of `rows`, looks like data, unless `firstRowAsHeader` says what it is."""
     if options.first_row_as_header is not None or could_be_header(rows):
         return
-    fix = 'Set "firstRowAsHeader" to true or false.'
-    if options.skip_line_count or (options.cell_range.top or 1) > 1:
+    if height > 1:
         fix = (
-            'If the header has moved, correct "skipLineCount" or "range", or leave them out. '
-            'Otherwise set "firstRowAsHeader" to true or false.'
+            f'{_other_height(options, height - 1)} If that row holds headings, set "firstRowAsHeader" to true instead.'
         )
+    else:
+        moved = _if_moved(options)
+        fix = f'{moved}{"Otherwise set" if moved else "Set"} "firstRowAsHeader" to true or false.'
     raise unclear_file(f"Row {rows[0].number} looks like data, not like a header. {fix}")
 
 
 def check_below_header(options: ReadOptions, start: TableStart) -> None:
     """Refuse a header that the rows below it show to be taller, or to be data, unless the settings say what it is."""
-    header, below = start.header, start.below
+    header, below, height = start.header, start.below, len(start.header_rows)
     if options.first_row_as_header is not None or not header:
         return
-    if options.header_rows != 1 and is_names_above_values(below):
+    is_taller = options.header_rows != 1 and is_names_above_values(below)
+    is_title = start.header_rows[0].filled == [0] and any(len(row.filled) > 1 for row in below)
+    if (is_title and (is_taller or height > 1)) or len(rows_before_gap(start.header_rows)) < height:
+        fix = _if_moved(options) or 'Correct "skipLineCount", the number of lines above the header, or leave it out. '
         raise unclear_file(
-            f'Row {below[0].number} looks like a part of the header. If it is, set "headerRows": '
-            f'{len(start.header_rows) + 1}. If it is data, set "firstRowAsHeader": true.'
+            f'Row {header.number} looks like a title. {fix}Only if it is a part of the header, give "headerRows", '
+            'and set "firstRowAsHeader" to true.'
+        )
+    if is_taller:
+        raise TallerHeader(
+            f"Row {below[0].number} looks like a part of the header. {_other_height(options, height + 1)} "
+            'If that row is data, set "firstRowAsHeader" to true instead.',
+            header_rows=height + 1,
         )
     names = [(index, header.cells[index]) for index in header.filled]
     for row in () if any(map(has_values, below[:1])) else below:
@@ -86,9 +126,9 @@ class TableBodyGuard:
         self._width = len((start.header or start.below[0]).filled)
         self._field_counts = {len(row.cells) for row in self._sample}
         self._has_given_end = self._is_sheet and context.options.cell_range.bottom is not None
-        self._totals = Totals(context.options, below, marks.sum_rows if marks else {})
+        self._totals = Totals(context, names, below, marks.sum_rows if marks else {})
         self._fill_down = FillDown(context, names, marks.merged if marks else ())
-        self.needs_every_row = self._totals.needs_every_row or self._fill_down.is_needed or len(self._headings) > 1
+        self._is_trial = context.is_trial
         self._pending: deque[Row] = deque()
         self._last_number: int | None = None
 
@@ -101,6 +141,18 @@ class TableBodyGuard:
     def first_heading(self) -> str | None:
         """The header's first name, or None if a repeated header could not be told from data."""
         return self._headings[0][0] if self._headings and (self._has_value_columns or self._width > 1) else None
+
+    def may_skip(self, data: bytes) -> bool:
+        """Say whether some delimited text can go unseen, unless one of its rows starts with any of `odd_starts`."""
+        return not (
+            self._fill_down.is_needed or (self._totals.needs_every_row and self._totals.may_have_label(data.decode()))
+        )
+
+    @property
+    def odd_starts(self) -> set[str]:
+        """The first cells of the rows of a tall header, and of a total that has no label."""
+        starts = {names[0] for names in self._headings} if len(self._headings) > 1 else set()
+        return starts | {""} if self._totals.needs_every_row else starts
 
     def check_rows(self, filled_rows: Iterable[Row]) -> Iterator[Row]:
         """Yield the data rows, except for the last few, which are held back."""
@@ -130,38 +182,45 @@ class TableBodyGuard:
         last_rows = [] if self._options.skip_footer_count else list(self._pending)
         is_checked = self._options.skip_footer_count is None and not self._has_given_end and self._width > 1
         last_with_values = next(filter(has_values, reversed(last_rows)), None)
-        rows, problems = [], []
+        rows, note = [], None
         for row in last_rows:
-            if is_checked and row is last_rows[-1] and self._is_a_note(row) and not self._totals.is_known(row):
-                problems.append(
-                    f"Row {row.number} could be a note, not data. "
-                    'Set "skipFooterCount" to the number of such rows at the end, or to 0 to keep it.'
-                )
-            elif kept := self._keep(row, is_near_end=is_checked, is_last=is_checked and row is last_with_values):
+            is_the_end = row is last_rows[-1]
+            if is_checked and is_the_end and self._is_a_note(row) and not self._totals.is_settled(row):
+                note = row
+            elif kept := self._keep(
+                row,
+                is_near_end=is_checked,
+                is_last=is_checked and row is last_with_values,
+                is_data=is_the_end and self._options.skip_footer_count == 0 and self._options.drop_totals is None,
+            ):
                 rows.append(kept)
-        if problems := [*self._totals.problems(), *self._fill_down.problems(), *problems]:
+        problems = [*self._totals.advice(note), *self._fill_down.problems()]
+        if problems or self._is_trial:
+            problems += self._fill_down.hints(self._totals.data_rows)
+        if problems:
             raise unclear_file(" ".join(problems))
         return rows
 
     def _is_a_note(self, row: Row) -> bool:
         """Say whether a row looks like a remark, such as `Source: ERP`."""
         is_lone_cell = len(row.filled) == 1 and not has_values(row)
-        if is_lone_cell and self._has_value_columns and _NOTE.fullmatch(str(row.cells[row.filled[0]])):
+        text = str(row.cells[row.filled[0]]) if is_lone_cell else ""
+        if text == "```" or (self._has_value_columns and _NOTE.fullmatch(text)):  # the first ends a block of Markdown
             return True
         return (is_lone_cell or len(row.cells) < self._width) and has_label_in(row, self._value_columns)
 
-    def _keep(self, row: Row, *, is_near_end: bool = False, is_last: bool = False) -> Row | None:
+    def _keep(self, row: Row, *, is_near_end: bool = False, is_last: bool = False, is_data: bool = False) -> Row | None:
         """Return a row as it is loaded, or None if it is no data. Refuse a row that seems to start another table."""
         follows_a_gap = self._last_number is not None and row.number > self._last_number + 1
         self._last_number = row.number
         is_repeat = self._repeats_the_header(row)  # as happens where two files were joined
-        may_be_total = (self.needs_every_row or is_near_end) and not is_repeat
+        may_be_total = (self._totals.needs_every_row or is_near_end) and not (is_repeat or is_data)
         if may_be_total and self._totals.is_total(row, is_near_end=is_near_end, is_last=is_last):
             self._fill_down.pass_total(row)
             return None
         if follows_a_gap and not self._has_given_end and self._starts_another_table(row):
             fix = 'Give the table\'s "range", such as A1:F20' if self._is_sheet else "Keep one table in a file"
-            problem = f"After an empty row, row {row.number} seems to start another table or a note. {fix}, or leave a note out with skipFooterCount."
+            problem = f"After an empty row, row {row.number} seems to start another table or a note. {fix}, or leave a note out with its label in dropTotals, or with skipFooterCount."
             self._report.fail_unless_allowed(Unreadable(problem, Code.SEVERAL_TABLES))
         if is_repeat:
             return None

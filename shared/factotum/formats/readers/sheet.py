@@ -30,7 +30,7 @@ RowSource = Callable[[], Iterator[Row]]  # each call starts again. The rows are 
 _BLOCK_CELLS = 50_000
 _BLOCK_CHARACTERS = 4 * 1024 * 1024
 BAD_DATE = BadCell(
-    "has a date's or a time's format, but is before 1900, or is a duration that is saved as a date. Correct it, or type it as text"
+    "has a date's or a time's format, but is before 1900, or is a duration that is saved as a date. Correct it, give a duration the format [h]:mm, or type it as text"
 )
 
 
@@ -54,9 +54,7 @@ def read_sheet(context: ReadContext, rows: RowSource, marks: SheetMarks) -> Iter
             )
         return
     start = split_header(sample, layout.header_rows, marks.merged)
-    # An Excel table says which row is its header, whatever that row looks like.
-    if start.header and not marks.is_table_header(start.header):
-        _check_header(options, start, rows)
+    _check_header(options, start, rows, marks)
     table = _SheetColumns(context, start.header, _used_columns(from_row(sample[0].number), len(sample[0].cells)))
     found: dict[str, Any] = {"range": _format_range(cell_range, layout.first_row)}
     if layout.header_rows > 1:
@@ -71,10 +69,20 @@ def read_sheet(context: ReadContext, rows: RowSource, marks: SheetMarks) -> Iter
         yield FileChunk(table.block(group), found)
 
 
-def _check_header(options: ReadOptions, start: TableStart, rows: RowSource) -> None:
+def _check_header(options: ReadOptions, start: TableStart, rows: RowSource, marks: SheetMarks) -> None:
+    """Refuse a doubtful header. An Excel table says in which row its header ends, whatever that row looks like."""
+    height = next((count for count, row in enumerate(start.header_rows, 1) if marks.is_table_header(row)), None)
+    if height and height < len(start.header_rows):
+        number = start.header_rows[height].number
+        raise unclear_file(
+            f'Row {number} is data of an Excel table, not a part of its header. Set "headerRows": {height}.'
+        )
+    if height or not start.header:
+        return
     if not could_be_header([last := start.header_rows[-1], *start.below]):
         # A range may cut `Region, 2025, 2026` to one year, so the whole rows are asked too.
-        check_header(options, list(itertools.islice(_filled_rows(rows, CellRange(top=last.number)), SAMPLE_ROWS)))
+        whole = list(itertools.islice(_filled_rows(rows, CellRange(top=last.number)), SAMPLE_ROWS))
+        check_header(options, whole, len(start.header_rows))
     check_below_header(options, start)
 
 

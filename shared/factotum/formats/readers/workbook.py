@@ -25,6 +25,7 @@ from factotum.core.text import exact
 from factotum.formats.readers import sheet
 from factotum.formats.readers.cell_patterns import BadCell, comparable, compile_globs
 from factotum.formats.readers.cell_values import exact_value
+from factotum.formats.readers.guards import advising_all
 from factotum.formats.readers.streams import COMPOUND_FILE, START_BYTES, ZIP
 from factotum.formats.readers.workbook_parts import NO_SAVED_VALUE, SheetScan, WorkbookPackage
 from factotum.table.columns import join_names
@@ -56,10 +57,16 @@ def read(context: ReadContext, file: IO[bytes]) -> Iterator[FileChunk]:
             with locating_errors(where), book.loaded_rows(name) as rows:
                 if name == names[-1]:
                     lower_memory(book.keep_only(name))
-                index = context.options.sheet_index
-                choice = {"sheetName": name} if index is None else {"sheetIndex": index}
-                for chunk in sheet.read_sheet(context, rows, book.marks(name)):
-                    found = {"format": book.format} | choice | chunk.found
+                index, given = context.options.sheet_index, context.options.sheet_name or name
+                choice = (
+                    {"sheetName": given if isinstance(given, str) else list(given)}
+                    if index is None
+                    else {"sheetIndex": index}
+                )
+                read_sheet = functools.partial(sheet.read_sheet, rows=rows, marks=book.marks(name))
+                for chunk in advising_all(context, read_sheet):
+                    # One sheet's layout, once pasted, would apply to the others too.
+                    found = {"format": book.format} | choice | (chunk.found if len(names) == 1 else {})
                     yield dataclasses.replace(chunk, found=found, where=(where,), sheet=name)
 
 
@@ -239,7 +246,7 @@ class _Workbook:
                 cells = margin + next(found, [])
                 cells += [None] * (scan.last_column - len(cells))
                 if not _TIMES.isdisjoint(map(type, cells)) and any(map(_may_be_odd_time, cells)):
-                    cells = _correct_times(cells, number, odd_times())
+                    cells = _correct_times(cells, number, odd_times()) if self._package else _refuse_long_times(cells)
                 yield Row(number, self._mark_bad_cells(cells, number, scan))
 
         try:
@@ -275,6 +282,11 @@ def _correct_times(cells: list[Any], row: int, odd: dict[tuple[int, int], timede
         (odd[row, column] or sheet.BAD_DATE) if (row, column) in odd and type(cell) in _TIMES else cell
         for column, cell in enumerate(cells, 1)
     ]
+
+
+def _refuse_long_times(cells: list[Any]) -> list[Any]:
+    """Replace each time on a day of a calendar's first year with `BadCell`, as an xls gives that for 30:00 under `h:mm`."""
+    return [sheet.BAD_DATE if type(cell) is datetime and _may_be_odd_time(cell) else cell for cell in cells]
 
 
 def _open_within_limit(file: IO[bytes]) -> zipfile.ZipFile:

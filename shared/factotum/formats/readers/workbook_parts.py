@@ -32,7 +32,10 @@ _END_OF_SHARED_TEXT = re.compile(rb"<(?:/(?:\w+:)?si\s*|(?:\w+:)?si\s*/)>")
 _ERRORS = {0: "#NULL!", 7: "#DIV/0!", 15: "#VALUE!", 23: "#REF!", 29: "#NAME?", 36: "#NUM!", 42: "#N/A"}
 _REFERENCE = re.compile(r"([A-Z]{1,3})(\d+)\b")
 # A formula that only adds cells up, once each reference is an @. It may round the result.
-_ADDITION = re.compile(r"(ROUND\()?(SUM\(|SUBTOTAL\(\d+,|[@+,:()])+(?(1),\d\))")
+_ADDITION = re.compile(r"(ROUND\()?(SUM\(|SUBTOTAL\(\d+,|AGGREGATE\(9,\d,|[@+,:()])+(?(1),\d\))")
+# What does not change which cells are added: a fallback for errors, and the conditions of a sum.
+_FALLBACK = re.compile(r'^IFERROR\((.*),(?:0|"")\)$')
+_CONDITIONS = re.compile(r"^SUMIF\(.*,([^,()]+)\)$|^SUMIFS\(([^,()]+),[^()]*\)$")
 _ROWS_BETWEEN_CHECKS = 1000
 _CHUNK_BYTES = 1024 * 1024
 _SHARED_PARTS = ("_rels/.rels", "xl/workbook.xml", "xl/_rels/workbook.xml.rels", "xl/sharedstrings.xml")
@@ -179,10 +182,13 @@ class WorkbookPackage:
                 scan.sum_rows[number] = SumRow(in_table, [at for at in paths.typed_columns(row) if at not in in_table])
             if not (formulas := paths.formulas(row)):
                 continue
-            if not in_table and (
-                sums := [_column_of(f.getparent()) for f in paths.additions(row) if _is_a_sum(f, number)]
-            ):
-                scan.sum_rows[number] = SumRow(sums, paths.typed_columns(row))
+            if not in_table and (sums := [f for f in paths.additions(row) if _is_a_sum(f, number)]):
+                others = [cell for cell in paths.other_numbers(row) if not _is_of_a_total(cell.find("{*}f"), number)]
+                scan.sum_rows[number] = SumRow(
+                    [_column_of(f.getparent()) for f in sums],
+                    [*paths.typed_columns(row), *map(_column_of, others)],
+                    is_a_copy=all(_REFERENCE.fullmatch(f.text.replace("$", "").lstrip("+")) for f in sums),
+                )
             if unsaved := paths.unsaved(row):
                 scan.unsaved[number] = list(map(_column_of, unsaved))
             # A library that cannot calculate may save 0 for every formula, and ask Excel to do it on opening.
@@ -291,7 +297,11 @@ class _CellPaths:
         is_strict = f"@t = 'd' and starts-with(x:v, '1900-') and {is_a_clock}"
         self.odd_times = compiled(f"x:c[@s and (({is_odd}) or ({is_strict}))]")
         self.zeros = compiled("x:c[x:f and x:v = '0']")
-        self.additions = compiled("x:c/x:f[contains(., 'SU') or contains(., '+')]")
+        is_one_cell = "(. != '' and translate(., '$0123456789', '') = translate(../@r, '0123456789', ''))"
+        self.additions = compiled(
+            f"x:c/x:f[contains(., 'SU') or contains(., '+') or starts-with(., 'AGG') or {is_one_cell}]"
+        )
+        self.other_numbers = compiled("x:c[x:f != '' and (not(@t) or @t = 'n')]")
         self._typed = compiled("x:c[x:v and not(x:f) and (not(@t) or @t = 'n')]")
 
     def typed_columns(self, row: Any) -> list[int]:
@@ -301,13 +311,19 @@ class _CellPaths:
 
 def _is_a_sum(formula: Any, row: int) -> bool:
     """Say whether a formula only adds up other rows of its own column. A running balance does not."""
-    text = formula.text.replace("$", "").replace(" ", "")
+    text = _CONDITIONS.sub(r"SUM(\1\2)", _FALLBACK.sub(r"\1", formula.text.replace("$", "").replace(" ", "")))
     cells = _REFERENCE.findall(text)
-    if len({letters for letters, _ in cells}) != 1 or (len(cells) == 1 and "SU" not in text):
+    if len({letters for letters, _ in cells}) != 1:
         return False
     is_own_column = CellRange.parse(cells[0][0]).left == _column_of(formula.getparent())
     is_other_rows = all(int(number) != row for _, number in cells)
     return is_own_column and is_other_rows and bool(_ADDITION.fullmatch(_REFERENCE.sub("@", text)))
+
+
+def _is_of_a_total(formula: Any, row: int) -> bool:
+    """Say whether a formula is a sum, or uses only its own row, as a total's margin does."""
+    rows = {int(number) for _, number in _REFERENCE.findall(formula.text.replace("$", ""))}
+    return (rows == {row} and "!" not in formula.text) or _is_a_sum(formula, row)
 
 
 def _is_a_clock(number: int, code: str | None) -> bool:

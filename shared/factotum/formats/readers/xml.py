@@ -62,9 +62,9 @@ def read(context: ReadContext, file: IO[bytes]) -> Iterator[FileChunk]:
             builder.check_progress(len(chunk))
         parser.close()
         if problem := next(iter(parser.feed_error_log.filter_from_errors()), None):
-            raise _malformed(f"{problem.message}, line {problem.line}")
+            raise _malformed(f"{context.run.secrets.quote(problem.message)}, line {problem.line}")
     except etree.XMLSyntaxError as error:
-        raise _malformed(error.msg) from None
+        raise _malformed(context.run.secrets.quote(error.msg)) from None
     document = Document(_json_chunks(builder.root.value()), is_xml=True, uneven_lists=builder.uneven_lists())
     yield FileChunk(document, {"format": "xml"})
 

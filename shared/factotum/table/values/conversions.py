@@ -143,7 +143,9 @@ def split_currency(text: str) -> tuple[str, str | None]:
 
 def number_readings(value: Any) -> dict[str, str]:
     """Return the plain number that a text stands for, under each decimal separator that the text could have."""
-    if not isinstance(value, str) or not (signed := _SIGNED.fullmatch(split_currency(value)[0])):
+    bare, currency = split_currency(value) if isinstance(value, str) else ("", None)
+    # Excel's accounting format shows 0 as a dash beside the currency's sign.
+    if not (signed := _SIGNED.fullmatch("0" if currency and bare == "-" else bare)):
         return {}
     sign = "" if signed["sign"] in ("", "+") else "-"
     digits = signed["bracketed"] or signed["trailed"] or signed["bare"]
