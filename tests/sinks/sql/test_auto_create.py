@@ -131,3 +131,12 @@ def test_t7_the_statements_do_not_grow_with_the_patterns_of_absent_fields(feed, 
     two_patterns = [0, 2**14 - 1] * 250
     count(two_patterns)  # the first load also makes the ledger
     assert count([row * 37 % 2**14 for row in range(500)]) == count(two_patterns) < 150
+
+
+@pytest.mark.slow
+@on_one_database
+def test_records_that_share_no_column_do_not_replace_the_table(feed, db):
+    sink = db.sink("replace", autoCreate=True)
+    feed.ok([{"id": 1}], sink)
+    assert feed.fails([{"note": "unaudited"}], sink).startswith("NoColumnMatches")
+    assert db.rows() == [(1,)]

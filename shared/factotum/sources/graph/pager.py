@@ -26,7 +26,7 @@ from factotum.sources.rest.records_path import Located, records_path
 TYPE = "@odata.type"
 NEXT_LINK = "@odata.nextLink"
 _RESTARTS = 2
-_REPORT_CSV = ReadOptions(columnDelimiter=",", skipLineCount=0, skipFooterCount=0)
+_REPORT_CSV = ReadOptions(columnDelimiter=",", skipLineCount=0, skipFooterCount=0, dropTotals=False)
 
 
 def is_one_object(body: Any) -> bool:
