@@ -4,7 +4,6 @@ A delta may delete only rows that it delivered, and `deleteWhere` any row.
 """
 
 from collections.abc import Iterable
-
 from typing import Any
 
 import sqlalchemy as sa

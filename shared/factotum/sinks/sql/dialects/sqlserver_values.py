@@ -13,8 +13,8 @@ import sqlalchemy as sa
 from factotum.core.text import exact
 from factotum.sinks.sql.dialects import values
 from factotum.sinks.tables.stored import Cast
-from factotum.table.values import conversions
 from factotum.table.casts import without_trailing_zeros
+from factotum.table.values import conversions
 from factotum.table.values.types import DataType, Kind
 
 _WESTERN_COLLATIONS = ("LATIN1_GENERAL", "SQL_LATIN1_GENERAL_CP1_")
