@@ -112,7 +112,7 @@ class Code(enum.StrEnum):
 
     # Reading files
     EMPTY_FILE = "EmptyFile", 422, "A file has no bytes, as when its upload has failed", "A file of zero bytes has no rows"
-    DELTA_TABLE = "DeltaTable", 422, "The files belong to a Delta table, and may hold rows that it has deleted"
+    DELTA_TABLE = "DeltaTable", 422, "A Delta table is damaged or uses a feature that the app lacks, or its files were about to be read without its log"
     TOO_MANY_BAD_FILES = "TooManyBadFiles", 422, "More files are unreadable than `onBadFile` may set aside"
     NO_MATCHING_FILE = "NoMatchingFile", 404, "No file passes the filters"
     SHEET_NOT_FOUND = "SheetNotFound", 404, "No sheet of a workbook matches `sheetName`"
@@ -189,6 +189,7 @@ class Code(enum.StrEnum):
     RECORD_TOO_LARGE = "RecordTooLarge", 413, "One record is over 16 MiB"
     FILE_TOO_LARGE = "FileTooLarge", 413, "A workbook, an archive, a row or XML's depth is past its limit"
     TOO_DEEP = "TooDeep", 413, "JSON nests too deeply"
+    TOO_MANY_PARTITIONS = "TooManyPartitions", 413, "One run's rows fall into over 10,000 partitions of a Delta table"
     TOO_MANY_COLUMNS = "TooManyColumns", 413, "The records have over 20,000 different fields, or more than the database holds"
     BLOB_TOO_LARGE = "BlobTooLarge", 413, "An output is past 50,000 blocks"
     TEMP_DISK_FULL = "TempDiskFull", 413, "The temporary disk is full, and the data cannot go to storage instead"

@@ -8,7 +8,7 @@ from typing import IO, ClassVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from factotum.contracts.format import Form, Format, StoredColumn, TextOptions
+from factotum.contracts.format import Form, Format, StoredColumn, TextOptions, Writable
 from factotum.core.caller import thread_pool
 from factotum.table.native import arrow_type, type_of
 from factotum.table.table import Table
@@ -33,19 +33,7 @@ class Parquet(Format):
 
     def write_table(self, table: Table) -> None:
         reader = table.reader()
-        groups = _row_groups(reader)
-        group = next(groups, None)
-        options = {
-            "compression": "snappy",
-            "write_batch_size": _WRITE_BATCH_VALUES,
-            "use_dictionary": _repeating(group),
-        }
-        with pq.ParquetWriter(self.file, reader.schema, **options) as writer, thread_pool(1) as pool:
-            while group is not None:
-                writing = pool.submit(writer.write_table, group)
-                group = next(groups, None)  # the next rows are cast while these are written
-                writing.result()
-                pa.system_memory_pool().release_unused()
+        write_groups(self.file, reader.schema, in_groups(reader))
 
     @classmethod
     def holds_rows(cls, content: bytes, options: TextOptions) -> bool:
@@ -60,8 +48,21 @@ class Parquet(Format):
         return type_of(arrow_type(data_type))
 
 
-def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """Yield batches in groups, each of which becomes one row group."""
+def write_groups(file: Writable, schema: pa.Schema, groups: Iterator[pa.Table]) -> pq.FileMetaData:
+    """Write each table as one row group, and return the file's footer."""
+    group, footers = next(groups, None), list[pq.FileMetaData]()
+    options = {"compression": "snappy", "write_batch_size": _WRITE_BATCH_VALUES, "use_dictionary": _repeating(group)}
+    with pq.ParquetWriter(file, schema, metadata_collector=footers, **options) as writer, thread_pool(1) as pool:
+        while group is not None:
+            writing = pool.submit(writer.write_table, group)
+            group = next(groups, None)  # the next rows are cast while these are written
+            writing.result()
+            pa.system_memory_pool().release_unused()
+    return footers[0]
+
+
+def in_groups(batches: Iterable[pa.RecordBatch], group_bytes: int = _ROW_GROUP_BYTES) -> Iterator[pa.Table]:
+    """Yield batches in groups, by default of the size of a row group."""
     group: list[pa.RecordBatch] = []
     size = 0
     for batch in batches:
@@ -69,7 +70,7 @@ def _row_groups(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         # Empty columns share their nulls. Counting each would make many small groups, whose footer stays in memory.
         filled = (array for array in batch.columns if array.null_count < len(array))
         size += sum(max(array.nbytes, _MIN_ARRAY_BYTES) for array in filled) + _NULL_BYTES * batch.num_rows
-        if size >= _ROW_GROUP_BYTES:
+        if size >= group_bytes:
             yield pa.Table.from_batches(group)
             group, size = [], 0
     if group:

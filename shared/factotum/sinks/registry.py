@@ -11,6 +11,7 @@ from factotum.contracts.sink import Target
 from factotum.core.request.mistakes import normalized_name
 from factotum.core.request.model import Model
 from factotum.sinks.blob.target import ShapedBlobTarget
+from factotum.sinks.delta.target import DeltaTarget, LocalDeltaTarget, names_delta_table
 from factotum.sinks.local import LocalTarget
 from factotum.sinks.reader.target import ReaderTarget
 from factotum.sinks.sql.target import TableTarget
@@ -18,6 +19,8 @@ from factotum.sinks.sql.target import TableTarget
 # Each target, with the keys that only that target has. Neither the order nor a key's letter case matters.
 TARGETS: dict[type[Model], set[str]] = {
     LocalTarget: set(),  # only the command line creates this target
+    LocalDeltaTarget: set(),  # the same
+    DeltaTarget: set(),  # chosen by its format or its place
     ReaderTarget: set(),  # only `factotum.read` creates this target
     TableTarget: set(),  # the default for a sink that has one of _TABLE_KEYS
     ShapedBlobTarget: set(),  # the default for any other sink
@@ -30,6 +33,8 @@ def _tag_of(value: Any) -> str:
     """Return the name of the target that a sink selects."""
     if type(value) in TARGETS:
         return type(value).__name__
+    if isinstance(value, dict) and names_delta_table(value):
+        return DeltaTarget.__name__
     keys = set(map(normalized_name, value)) if isinstance(value, dict) else set()
     unshared = keys - set(map(normalized_name, _TABLE_KEYS))
     named = [model.__name__ for model, own_keys in TARGETS.items() if unshared & set(map(normalized_name, own_keys))]
@@ -41,7 +46,8 @@ if TYPE_CHECKING:
     AnyTarget = Target
 else:
     _shown = {
-        model: SkipJsonSchema[Any] if model in (LocalTarget, ReaderTarget) else model for model in reversed(TARGETS)
+        model: SkipJsonSchema[Any] if model in (LocalTarget, LocalDeltaTarget, ReaderTarget) else model
+        for model in reversed(TARGETS)
     }
     _tagged = [Annotated[shown, Tag(model.__name__)] for model, shown in _shown.items()]
     AnyTarget = Annotated[functools.reduce(operator.or_, _tagged), Discriminator(_tag_of)]

@@ -103,7 +103,7 @@ def to_array(cells: Cells, data_type: DataType, *, surely_fits: bool = False, ac
     texts, wanted = cells.texts(), arrow_type(data_type)
     if pa.types.is_timestamp(wanted) and wanted.unit == "ns":
         problem = "is outside the years 1678 to 2261, which is all that 7 places of a second allow. Declare 6 places, or string"
-        _refuse_any(_outside_nanoseconds(texts), lambda _: problem)
+        refuse_any(_outside_nanoseconds(texts), lambda _: problem)
     return texts.cast(wanted)
 
 
@@ -235,7 +235,7 @@ def _outside_nanoseconds(times: pa.Array) -> pa.Array:
     return pc.or_(pc.less(times, first), pc.greater(times, end))
 
 
-def _refuse_any(is_bad: pa.Array, problem_at: Callable[[int], str]) -> None:
+def refuse_any(is_bad: pa.Array, problem_at: Callable[[int], str]) -> None:
     if is_bad.true_count:
         index = pc.index(is_bad, True).as_py()
         raise BadValue(index, problem_at(index))
@@ -425,7 +425,7 @@ def find_misfit(
     for first_row, cells in read():
         try:
             if current.native is not None and current.kind not in DATES_AND_TIMES:
-                _refuse_any(cells.array.is_valid(), lambda _: "has another type")
+                refuse_any(cells.array.is_valid(), lambda _: "has another type")
             elif current.kind is not Kind.DOUBLE or _cast(cells.texts(), current) is None:
                 to_cells(cells, current, is_inferred=True)
         except BadValue as error:

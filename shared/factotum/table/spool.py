@@ -117,16 +117,26 @@ class Spool:
 
     def __init__(self) -> None:
         self._scratch, self._compressor = _Scratch(), zstandard.ZstdCompressor(level=1)
+        self._end = 0
 
-    def write(self, frame: bytes) -> None:
-        packed = self._compressor.compress(frame)
+    def write(self, frame: bytes) -> int:
+        """Add a frame, and return its position."""
+        packed, position = self._compressor.compress(frame), self._end
         self._scratch.append(len(packed).to_bytes(4) + packed)
+        self._end += len(packed) + 4
+        return position
+
+    def frame_at(self, position: int) -> bytes:
+        return zstandard.decompress(self._scratch.read_at(position + 4, self._size_at(position)))
+
+    def _size_at(self, position: int) -> int:
+        return int.from_bytes(self._scratch.read_at(position, 4))
 
     def frames(self) -> Iterator[bytes]:
         """Yield every frame, in order."""
-        position, decompressor = 0, zstandard.ZstdDecompressor()
-        while size := int.from_bytes(self._scratch.read_at(position, 4)):
-            yield decompressor.decompress(self._scratch.read_at(position + 4, size))
+        position = 0
+        while size := self._size_at(position):
+            yield self.frame_at(position)
             position += size + 4
 
     def close(self) -> None:

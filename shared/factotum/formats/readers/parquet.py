@@ -1,6 +1,6 @@
 """The reader of Parquet. Each column keeps the Arrow type that it has in the file."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO
 
 import pyarrow as pa
@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from factotum.contracts.reader import FileChunk, ReadContext, Unreadable
-from factotum.core.memory import Use
+from factotum.core.memory import RunMemory, Use
 from factotum.formats.readers.cell_patterns import unique_names
 from factotum.table.block import ColumnBlock
 from factotum.table.native import source_type_of
@@ -19,6 +19,8 @@ _FIRST_BATCH_ROWS = 16  # where only reading some rows shows how large they are
 _BUFFER_BYTES = 32 * 1024 * 1024  # shared among the columns
 _DICTIONARY_BYTES = 16 * 1024 * 1024  # likewise
 _PAGE_BYTES = 1024 * 1024  # the limit that most writers set
+# Spark's old timestamps would overflow as nanoseconds, in the years 1 and 9999.
+_OPTIONS = {"pre_buffer": False, "coerce_int96_timestamp_unit": "us", "page_checksum_verification": True}
 _MEMORY_USE = Use("Reading so many columns of Parquet", "Name fewer in columns")
 _types = pa.types
 
@@ -35,27 +37,43 @@ def read(context: ReadContext, file: IO[bytes]) -> Iterator[FileChunk]:
 
 def _read_blocks(context: ReadContext, file: IO[bytes]) -> Iterator[ColumnBlock]:
     """Yield an empty block that names every column, and then the wanted columns in blocks of bounded size."""
-    # Spark's old timestamps would overflow as nanoseconds, in the years 1 and 9999.
-    options = {"pre_buffer": False, "coerce_int96_timestamp_unit": "us", "page_checksum_verification": True}
-    described = pq.ParquetFile(file, **options)
-    metadata, schema, paths = described.metadata, described.schema_arrow, described.reader.column_paths
+    described = pq.ParquetFile(file, **_OPTIONS)
+    schema = described.schema_arrow
     names = unique_names(schema.names)
-    yield _make_block(names, [pa.nulls(0, field.type) for field in schema])
-    # With no column wanted, the first is still read for the number of rows.
-    wanted = {own for own, name in zip(schema.names, names, strict=True) if context.is_wanted(name)} or set(
-        schema.names[:1]
+    yield make_block(names, [pa.nulls(0, field.type) for field in schema])
+    wanted = _at_least_one(
+        schema, {own for own, name in zip(schema.names, names, strict=True) if context.is_wanted(name)}
     )
     names = [name for own, name in zip(schema.names, names, strict=True) if own in wanted]
+    yield from (make_block(names, batch.columns) for batch in _batches(context.run.memory, file, described, wanted))
+
+
+def read_batches(memory: RunMemory, file: IO[bytes], is_wanted: Callable[[str], bool]) -> Iterator[pa.RecordBatch]:
+    """Yield some columns as they are stored, in batches of bounded size. Text may come as a dictionary."""
+    described = pq.ParquetFile(file, **_OPTIONS)
+    schema = described.schema_arrow
+    return _batches(memory, file, described, _at_least_one(schema, set(filter(is_wanted, schema.names))))
+
+
+def _at_least_one(schema: pa.Schema, wanted: set[str]) -> set[str]:
+    """Return the columns to read. With none wanted, the first is still read for the number of rows."""
+    return wanted or set(schema.names[:1])
+
+
+def _batches(
+    memory: RunMemory, file: IO[bytes], described: pq.ParquetFile, wanted: set[str]
+) -> Iterator[pa.RecordBatch]:
+    metadata, paths = described.metadata, described.reader.column_paths
     leaves = [index for index, path in enumerate(paths) if path[0] in wanted]
     buffer_size = min(4 * 1024 * 1024, max(16_384, _BUFFER_BYTES // max(1, len(leaves))))
-    for index in range(metadata.num_row_groups if names else 0):
+    for index in range(metadata.num_row_groups if wanted else 0):
         group = metadata.row_group(index)
         chunks = {leaf: group.column(leaf) for leaf in leaves}
         # A repeated text is stored once, so the file's sizes say little. It stays a dictionary until its size is known.
         repeating = [leaf for leaf, chunk in chunks.items() if _may_repeat_texts(chunk)]
         coded = [leaf for leaf in repeating if len(paths[leaf]) == 1 and _can_stay_coded(chunks[leaf], len(repeating))]
-        context.run.memory.keep(_MEMORY_USE, sum(map(_bytes_to_decode, chunks.values())))
-        parquet = pq.ParquetFile(file, metadata=metadata, buffer_size=buffer_size, read_dictionary=coded, **options)
+        memory.keep(_MEMORY_USE, sum(map(_bytes_to_decode, chunks.values())))
+        parquet = pq.ParquetFile(file, metadata=metadata, buffer_size=buffer_size, read_dictionary=coded, **_OPTIONS)
         stored_bytes = sum(chunk.total_uncompressed_size for chunk in chunks.values())
         most = _rows_of_a_block(max(stored_bytes // max(1, group.num_rows), 8 * len(leaves)))
         rows = most if coded == repeating else min(most, _FIRST_BATCH_ROWS)
@@ -63,7 +81,7 @@ def _read_blocks(context: ReadContext, file: IO[bytes]) -> Iterator[ColumnBlock]
             if coded != repeating:
                 rows = min(most, 4 * rows, _rows_of_a_block(batch.nbytes // max(1, batch.num_rows)))
                 parquet.reader.set_batch_size(rows)
-            yield from (_make_block(names, piece.columns) for piece in _split(batch))
+            yield from _split(batch)
 
 
 def _rows_of_a_block(row_bytes: int) -> int:
@@ -101,7 +119,7 @@ def _decoded_bytes(array: pa.Array) -> int:
     return int(array.nbytes)
 
 
-def _make_block(names: list[str], arrays: list[pa.Array]) -> ColumnBlock:
+def make_block(names: list[str], arrays: list[pa.Array]) -> ColumnBlock:
     columns = dict(zip(names, map(_standard_array, arrays), strict=True))
     types = {name: found for name, array in columns.items() if (found := source_type_of(array))}
     return ColumnBlock(len(arrays[0]) if arrays else 0, columns, types)

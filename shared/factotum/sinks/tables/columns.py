@@ -100,10 +100,8 @@ def map_columns(
     for column, source in pairs:
         table.widen_if_needed(column, data, source)
     without_column = _unmatched_fields(leaves, pairs, data, table)
-    if (
-        data.rows and schema_changes.exists and target.write_behavior == "replace"
-    ):  # another sheet or endpoint is no new version
-        _check_match(pairs, leaves, schema_changes)
+    if data.rows and table.exists and target.write_behavior == "replace":  # new columns alone are another dataset
+        _check_match(pairs, leaves, table)
     if target.auto_create:
         taken = {column.name.casefold() for column in table.columns}
         pairs += [(table.add(leaf), leaf) for leaf in without_column if leaf.name.casefold() not in taken]

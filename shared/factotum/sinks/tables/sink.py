@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -18,7 +19,7 @@ from factotum.sinks.tables.conditions import ColumnPair, parse_conditions, tests
 from factotum.sinks.tables.history import TableHistory, fed_columns, record_fed_columns
 from factotum.sinks.tables.load import TableLoad
 from factotum.sinks.tables.missing import refuse_losses
-from factotum.sinks.tables.rows import keys_of_rejected, misfits, parent_batches, row_batches
+from factotum.sinks.tables.rows import kept_rows, keys_of_rejected, misfits, parent_batches, row_batches
 from factotum.sinks.tables.scope import refuse_rows_outside, rows_in_scope
 from factotum.sinks.tables.settings import TableWriteSettings
 from factotum.sinks.tables.stored import (
@@ -141,15 +142,21 @@ class TableSink(abc.ABC):
     def preview(self, read_result: ReadResult) -> Output:
         self._read_result = read_result
         mapping = self._look(self._map_and_check)
-        self._rows = sum(map(len, row_batches(mapping)))
+        parents = parent_batches(mapping) if mapping.parent_keys else ()
+        for _ in itertools.chain(row_batches(mapping), parents):
+            pass  # casting the values checks them
+        self._check_rows(mapping)
+        return self._describe(mapping)
+
+    def _check_rows(self, mapping: ColumnMapping) -> None:
+        """Count the rows, refuse those that the settings rule out, and warn of drift."""
+        kept = (kept_rows(mapping, batch).true_count for batch in mapping.data.batches())
+        self._rows = sum(kept) if mapping.is_of_children else mapping.data.rows
         self._refuse_unknown_rejects(mapping)
         refuse_rows_outside(mapping)
-        for _ in parent_batches(mapping) if mapping.parent_keys else ():
-            pass  # converting the parents' keys checks them
         for kind, sentence in _DRIFT.items():
             if mapping.drift[kind]:
                 self.run.report.warn(f"{sentence.format(self.label)}: {join_names(mapping.drift[kind])}.")
-        return self._describe(mapping)
 
     def _refuse_unknown_rejects(self, mapping: ColumnMapping) -> None:
         """Raise if a full read deletes what it lacks, and a rejected row could be any of the table's rows."""

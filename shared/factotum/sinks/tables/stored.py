@@ -26,6 +26,7 @@ Mask: TypeAlias = pa.Array  # a boolean for each row
 ColumnArrays = Sequence[pa.Array]  # some rows, as an array for each column
 Cast = Callable[[Cells], pa.Array]  # raises BadValue
 RowPair = Sequence[int]  # the numbers of two rows
+RANK_DIGITS, NO_RANK = 46, "0"
 
 
 class ColumnTraits(NamedTuple):
@@ -62,6 +63,19 @@ class RowBatch:
 
     def __len__(self) -> int:
         return len(self.numbers)
+
+    @property
+    def has_ranks(self) -> bool:
+        return self.ranks.count(None) < len(self)
+
+    def sortable_ranks(self) -> pa.Array:
+        """Write the ranks as digits that sort correctly. No numeric type of every table holds every nanosecond."""
+        if not self.has_ranks:
+            return pa.repeat(NO_RANK, len(self))
+        texts: dict[int | None, str] = {
+            rank: f"{rank + 10 ** (RANK_DIGITS - 1):0{RANK_DIGITS}}" for rank in set(self.ranks) if rank is not None
+        }
+        return pa.array(list(map(texts.get, self.ranks)), pa.string()).fill_null(NO_RANK)
 
     def only(self, is_kept: Mask) -> "RowBatch":
         """Return a batch of the rows for which `is_kept` is true."""
@@ -149,10 +163,10 @@ class StagedRows(Protocol):
         In a full read, every missing id is a removal, unless its row was rejected.
         """
 
-    def ids_of(self, rows: RowFilter) -> set[str]:
-        """Return the keys of some of the table's rows, as text."""
+    def ids_of(self, rows: RowFilter) -> set[Any]:
+        """Return the keys of some of the table's rows, as one value for each row."""
 
-    def with_ids(self, ids: set[str]) -> RowFilter:
+    def with_ids(self, ids: set[Any]) -> RowFilter:
         """Pick the table's rows that have these results of `ids_of`."""
 
 

@@ -17,14 +17,7 @@ from factotum.sinks.sql.dialects.registry import dialect_of
 from factotum.sinks.sql.schema.reflection import has_default
 from factotum.sinks.sql.schema.statements import execute_and_count
 from factotum.sinks.tables.rows import join_keys
-from factotum.sinks.tables.stored import ColumnArrays, RowBatch
-
-_RANK_DIGITS = 46
-
-
-def _sortable(rank: int | None) -> str:
-    """Write a rank as digits that sort correctly. No numeric type of all three databases holds every nanosecond."""
-    return "0" if rank is None else f"{rank + 10 ** (_RANK_DIGITS - 1):0{_RANK_DIGITS}}"
+from factotum.sinks.tables.stored import RANK_DIGITS, ColumnArrays, RowBatch
 
 
 def _digests(arrays: ColumnArrays, rows: int) -> pa.Array:
@@ -81,7 +74,7 @@ class StagingTable:
                 sa.Column("digest", sa.BigInteger),  # of all but the keys
                 sa.Column("spelling", sa.BigInteger),  # a digest of the keys that are text
                 sa.Column("absent", sa.String(len(columns))),  # a 1 for each column that the record does not mention
-                sa.Column("row_rank", sa.String(_RANK_DIGITS)),
+                sa.Column("row_rank", sa.String(RANK_DIGITS)),
                 sa.Column("combination", sa.Integer),
                 sa.Column("removed", sa.Integer),
             ]
@@ -138,7 +131,8 @@ class StagingTable:
         spelling = _digests([batch.arrays[at] for at in self.key_indexes if self.columns[at].name in text_keys], rows)
         values = [array for index, array in enumerate(batch.arrays) if index not in self.key_indexes]
         digest = _digests([*values, marks, batch.removed] if self.keys else [], rows)
-        facts = marks, self._sortable_ranks(batch), pa.repeat(batch.combination, rows), batch.removed.cast(pa.int64())
+        self.has_ranks |= batch.has_ranks
+        facts = marks, batch.sortable_ranks(), pa.repeat(batch.combination, rows), batch.removed.cast(pa.int64())
         return [*batch.arrays, batch.numbers, digest, spelling, *facts]
 
     def _absent_marks(self, batch: RowBatch) -> pa.Array:
@@ -148,13 +142,6 @@ class StagingTable:
         self.absences.update(masks)
         marks = (pc.if_else(masks[index], "1", "0") if index in masks else "0" for index in range(len(self.columns)))
         return pc.binary_join_element_wise(*marks, "")
-
-    def _sortable_ranks(self, batch: RowBatch) -> pa.Array:
-        if batch.ranks.count(None) == len(batch):
-            return pa.repeat(_sortable(None), len(batch))
-        self.has_ranks = True
-        texts = {rank: _sortable(rank) for rank in set(batch.ranks)}
-        return pa.array(list(map(texts.__getitem__, batch.ranks)), pa.string())
 
     def is_absent(self, index: int) -> SqlCondition:
         """Return the condition that a staged row's record does not mention the column at this index."""

@@ -1,0 +1,1 @@
+"""Reads and extends the log of a Delta table, and reads its files."""

@@ -1,0 +1,88 @@
+"""The targets that name a Delta table in a request."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar
+
+from factotum.clients.storage.container import open_container
+from factotum.clients.storage.location import BlobLocation
+from factotum.clients.storage.table_folder import BlobTableFolder, LocalTableFolder, TableFolder
+from factotum.contracts.sink import Sink, WriteOptions
+from factotum.core.request.mistakes import normalized_name
+from factotum.core.request.model import rule
+from factotum.core.run import Run
+from factotum.sinks.delta.settings import DeltaSettings
+
+# A lakehouse, its Tables, perhaps a schema, and a name that is not a file's.
+_LAKEHOUSE_TABLE = re.compile(r"(?i)onelake\b.*/Tables(/[^/.]+){1,2}/?")
+
+
+def names_delta_table(sink: dict[str, Any]) -> bool:
+    """Say whether a sink, as a request gives it, is a Delta table."""
+    given = {normalized_name(key): str(value).strip() for key, value in sink.items() if value}
+    if "format" in given:
+        return given["format"].lower() == "delta"
+    place = given.get("url") or f"{given.get('storageaccount')}/{given.get('folderpath')}"
+    return "filename" not in given and bool((found := _LAKEHOUSE_TABLE.search(place)) and found.end() == len(place))
+
+
+class _DeltaTarget(DeltaSettings):
+    def open(self, run: Run, options: WriteOptions) -> Sink:
+        from factotum.sinks.delta.sink import DeltaSink  # only a request with a Delta table imports deltalake
+
+        return DeltaSink(run, self, options)
+
+
+class DeltaTarget(_DeltaTarget, BlobLocation):
+    """A Delta table in Blob Storage, ADLS Gen2 or OneLake."""
+
+    key_advice: ClassVar = {
+        "table tableName": "A Delta table is its folder, so end folderPath or url with the table's name"
+    }
+
+    @rule
+    def _check_folder(self) -> Iterator[str]:
+        if not self.path or self.path.lower().endswith(".lakehouse/tables"):
+            yield "a Delta table needs a folder of its own, so end folderPath or url with the table's name"
+        if "{" in self.path:
+            yield "a Delta table keeps one folder, so its path takes no placeholders. For a folder a day, use partitionBy"
+
+    @property
+    def table_name(self) -> str:
+        return f"{self.storage_account}/{self.container}/{self.path}"
+
+    @property
+    def destination(self) -> dict[str, Any]:
+        return {"storageAccount": self.storage_account, "container": self.container, "folderPath": self.path}
+
+    def open_folder(self, run: Run) -> TableFolder:
+        return BlobTableFolder(run, open_container(self.storage_account, self.container), f"{self.path}/")
+
+    def is_in(self, storage_account: str, container: str) -> bool:
+        return (self.storage_account, self.container) == (storage_account, container)
+
+    def paths(self) -> tuple[str, re.Pattern[str]]:
+        return f"{self.path}/", re.compile(f"{re.escape(self.path)}/.*", re.DOTALL)
+
+    def resolve(self, run: Run) -> str:
+        return self.path
+
+
+class LocalDeltaTarget(_DeltaTarget):
+    """A Delta table on this machine."""
+
+    folder_path: str
+    """The table's folder."""
+
+    @property
+    def table_name(self) -> str:
+        return str(Path(os.path.expanduser(getattr(self, "folder_path", ""))).resolve())  # noqa: PTH111 (pathlib raises for an unknown ~user)
+
+    @property
+    def destination(self) -> dict[str, Any]:
+        return {"folderPath": self.table_name}
+
+    def open_folder(self, run: Run) -> TableFolder:
+        return LocalTableFolder(run, Path(self.table_name))
