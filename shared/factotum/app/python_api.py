@@ -117,16 +117,24 @@ def _hiding_log_records(this_call: PythonCall) -> Iterator[None]:
 
 
 def _is_local_sink(key: object, value: object) -> bool:
-    """Return whether an entry of the request gives a `Path` as the sink. JSON cannot do that."""
-    return normalized_name(str(key)) == "sink" and isinstance(value, os.PathLike)
+    """Return whether an entry of the request gives a `Path` as the sink, or as its folder. JSON cannot do that."""
+    path = value.get("folderPath") if isinstance(value, Mapping) else value
+    return normalized_name(str(key)) == "sink" and isinstance(path, os.PathLike)
 
 
 def _with_local_sink(request: Mapping[str, Any], sink_key: str) -> dict[str, Any]:
-    """Load a request whose sink is a file on this machine."""
+    """Load a request whose sink is a file or a Delta table on this machine."""
+    from factotum.sinks.delta.target import local_table
     from factotum.sinks.local import LocalTarget
 
     others = _load({key: value for key, value in request.items() if key != sink_key})
-    return others | {sink_key: validate(LocalTarget, {"fileName": os.fspath(request[sink_key])})}
+    sink = dict(given) if isinstance(given := request[sink_key], Mapping) else {"folderPath": given}
+    path = os.fspath(sink.pop("folderPath"))
+    if not (table := local_table(path, _load(sink))) and sink:
+        raise bad_request(
+            'A Path as folderPath is for a Delta table, so add "format": "delta". For a file, give its Path as the sink.'
+        )
+    return others | {sink_key: table or validate(LocalTarget, {"fileName": path})}
 
 
 def _load(request: object) -> dict[str, Any]:

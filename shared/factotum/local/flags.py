@@ -87,7 +87,11 @@ def _build_parser(operation: Operation) -> argparse.ArgumentParser:
     )
     parser.add_argument("file", nargs="?", help="the request as JSON, or - for standard input")
     add_flag = functools.partial(parser.add_argument, metavar="…", action=_StoreOnce)
-    add_flag("--out", metavar="FILE", help="write this local file, in the format of its extension")
+    add_flag(
+        "--out",
+        metavar="FILE",
+        help="write this local file, in the format of its extension, or with .delta this Delta table",
+    )
     if "headers" in operation.model.model_fields:
         parser.add_argument("-H", "--header", action="append", help='as for curl: "Name: value". It may be repeated')
     operation.model.model_rebuild()

@@ -16,6 +16,7 @@ from factotum.core.request.model import validate
 from factotum.formats.registry import writer_by_extension
 from factotum.local.flags import FILE_KEYS, Command
 from factotum.operations import Operation
+from factotum.sinks.delta.target import local_table
 from factotum.sinks.file_target import CSV_KEYS, FileTarget
 from factotum.sinks.local import LocalTarget
 from factotum.sinks.registry import TARGETS
@@ -29,6 +30,10 @@ def with_out(operation: Operation, command: Command, path: str) -> dict[str, Any
     with as_bad_request("sink:"):
         typed = _only_sink(command.flags)
         in_file = {} if _names_destination(typed) else _only_sink(command.in_file)
+    _use_the_whole_disk()
+    others = {key: value for key, value in command.request().items() if normalized_name(key) != "sink"}
+    if table := local_table(path, merge_requests(in_file, typed)):
+        return others | {"sink": table}
     kept = merge_requests(_settings_for_file(in_file, path), _settings_for_file(typed, path))
     csv_flags = {key: value for key, value in command.flags.items() if key in FILE_KEYS}
     reads_csv = issubclass(operation.model, ReadOptions)
@@ -36,10 +41,8 @@ def with_out(operation: Operation, command: Command, path: str) -> dict[str, Any
     target = validate(LocalTarget, merge_requests(kept, file_flags) | {"fileName": path})
     if reads_csv and target.file_format.name == "csv":
         _refuse_ambiguous_flags(csv_flags, typed, target)
-    consumed = {"sink", *map(normalized_name, file_flags)}
-    _use_the_whole_disk()
-    rest = {key: value for key, value in command.request().items() if normalized_name(key) not in consumed}
-    return rest | {"sink": target}
+    consumed = set(map(normalized_name, file_flags))
+    return {key: value for key, value in others.items() if normalized_name(key) not in consumed} | {"sink": target}
 
 
 def _only_sink(request: dict[str, Any]) -> dict[str, Any]:

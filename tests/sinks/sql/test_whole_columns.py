@@ -81,9 +81,8 @@ def test_ids_and_digests_of_keys_keep_their_stored_form(feed, db):
     start = hashlib.sha256(as_json.encode()).hexdigest()[:24]
     assert db.run(f"SELECT id FROM {db.schema}factotum_delivered") == [(f"{start}000{as_json}",)]
     [(memo,)] = db.run(f"SELECT memo FROM {db.schema}factotum_ledger WHERE entry LIKE 'keys-%'")
-    assert (
-        base64.b64decode(json.loads(memo)["digests"]) == hashlib.blake2b(repr(texts).encode(), digest_size=8).digest()
-    )
+    joined = b"\xff".join(map(str.encode, texts))
+    assert base64.b64decode(json.loads(memo)["digests"]) == hashlib.blake2b(joined, digest_size=8).digest()
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgresql", "mssql"])

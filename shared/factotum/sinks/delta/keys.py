@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from factotum.formats.delta.snapshot import DataFile
-from factotum.sinks.delta.rows import EVERY_ROW, FileMasks, PickedRows, TableFiles
+from factotum.sinks.delta.rows import EVERY_ROW, FileMasks, PickedRows, TableFiles, simplest
 from factotum.sinks.delta.schema import DeltaColumn
 from factotum.sinks.tables.rows import join_keys
 from factotum.sinks.tables.stored import ColumnArrays, Mask
@@ -69,7 +69,7 @@ class KeyIndex:
             self._match(files if is_chosen.true_count else [])
             for file in files:
                 if (matches := self._matches.get(file)) and (chosen := is_chosen.take(matches.groups)).true_count:
-                    found[file] = pc.replace_with_mask(matches.is_match, matches.is_match, chosen)
+                    found[file] = simplest(pc.replace_with_mask(matches.is_match, matches.is_match, chosen))
             return found
 
         return PickedRows(masks)

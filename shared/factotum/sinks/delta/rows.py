@@ -5,6 +5,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,22 +17,23 @@ from factotum.sinks.delta.schema import DeltaColumn, DeltaSchema
 from factotum.sinks.delta.writer import FileWriter
 from factotum.sinks.tables.stored import ColumnArrays, Mask
 
-FileMasks = dict[DataFile, "Mask | bool"]  # for each file, a boolean for each row, or one for all
+FileMask: TypeAlias = "Mask | bool"  # a boolean for each row, or one for all if they are alike
+FileMasks = dict[DataFile, FileMask]
 _SCAN_BYTES = 24 * 1024 * 1024  # each test of membership builds its hash table anew, so it gets many rows
 _FILES_AT_ONCE = 3
 
 
-def _both(first: "Mask | bool", second: "Mask | bool") -> "Mask | bool":
+def _both(first: FileMask, second: FileMask) -> FileMask:
     if isinstance(first, bool) or isinstance(second, bool):
         return False if first is False or second is False else second if first is True else first
-    return _simplest(pc.and_(first, second))
+    return simplest(pc.and_(first, second))
 
 
-def _opposite(mask: "Mask | bool") -> "Mask | bool":
+def _opposite(mask: FileMask) -> FileMask:
     return not mask if isinstance(mask, bool) else pc.invert(mask)
 
 
-def _simplest(mask: Mask) -> "Mask | bool":
+def simplest(mask: Mask) -> FileMask:
     return mask if mask.true_count and mask.false_count else bool(mask.true_count)
 
 
@@ -131,7 +133,7 @@ class TableFiles:
             pieces = defaultdict(list)
             for file, mask in self.scan([file for file in files if file not in known], columns, test):
                 pieces[file].append(mask.fill_null(False))
-            known.update({file: _simplest(pa.concat_arrays(masks)) for file, masks in pieces.items()})
+            known.update({file: simplest(pa.concat_arrays(masks)) for file, masks in pieces.items()})
             return {file: known.setdefault(file, False) for file in files}
 
         return PickedRows(masks)

@@ -11,7 +11,7 @@ from factotum.clients.storage.location import BlobLocation
 from factotum.clients.storage.table_folder import BlobTableFolder, LocalTableFolder, TableFolder
 from factotum.contracts.sink import Sink, WriteOptions
 from factotum.core.request.mistakes import normalized_name
-from factotum.core.request.model import rule
+from factotum.core.request.model import rule, validate
 from factotum.core.run import Run
 from factotum.sinks.delta.settings import DeltaSettings
 
@@ -76,6 +76,11 @@ class LocalDeltaTarget(_DeltaTarget):
     folder_path: str
     """The table's folder."""
 
+    @classmethod
+    def prepare(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Replace the table by default, as a local file is replaced."""
+        return given if "keys" in given else {"writeBehavior": "replace"} | given
+
     @property
     def table_name(self) -> str:
         return str(Path(os.path.expanduser(getattr(self, "folder_path", ""))).resolve())  # noqa: PTH111 (pathlib raises for an unknown ~user)
@@ -86,3 +91,15 @@ class LocalDeltaTarget(_DeltaTarget):
 
     def open_folder(self, run: Run) -> TableFolder:
         return LocalTableFolder(run, Path(self.table_name))
+
+
+def local_table(path: str, sink: dict[str, Any]) -> LocalDeltaTarget | None:
+    """Return the table at a local path, with a sink's table settings. Return None if the path is meant for a file.
+
+    It is a table if its name ends in .delta, or if it has no extension and the sink that it stands for is a Delta table.
+    """
+    if Path(path).suffix.lower() != ".delta" and (Path(path).suffix or not names_delta_table(sink)):
+        return None
+    of_place = {"connection", "table", "tableName", "format", *BlobLocation.wire_names(), *BlobLocation.synonyms}
+    kept = {key: value for key, value in sink.items() if normalized_name(key) not in map(normalized_name, of_place)}
+    return validate(LocalDeltaTarget, kept | {"folderPath": path})

@@ -5,7 +5,7 @@ import itertools
 import re
 import time
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, datetime
 from typing import Any
 from urllib.parse import quote
@@ -36,12 +36,13 @@ class _CountingFile:
 
     closed = False
 
-    def __init__(self, write: Any) -> None:
+    def __init__(self, write: Callable[[bytes], object]) -> None:
         self._write, self.size = write, 0
 
-    def write(self, data: bytes) -> None:
+    def write(self, data: bytes) -> int:
         self._write(data)
         self.size += len(data)
+        return len(data)
 
 
 class FileWriter:
@@ -87,7 +88,7 @@ class FileWriter:
         while waiting := list(itertools.islice(groups, 1)):
             self.unused.add(path := f"{folder}factotum-{uuid.uuid4().hex}.parquet")
             with self.folder.writing(path) as write:
-                file: Any = _CountingFile(write)
+                file = _CountingFile(write)
                 footer = write_groups(file, stored, _until_full(file, waiting, groups))
             files.append(
                 DataFile(quote(path, safe="/="), file.size, footer.num_rows, partition, stats=_stats(columns, footer))

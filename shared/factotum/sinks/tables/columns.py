@@ -100,7 +100,9 @@ def map_columns(
     for column, source in pairs:
         table.widen_if_needed(column, data, source)
     without_column = _unmatched_fields(leaves, pairs, data, table)
-    if data.rows and table.exists and target.write_behavior == "replace":  # new columns alone are another dataset
+    if (
+        data.fields and table.exists and target.write_behavior == "replace" and data.rows
+    ):  # new columns alone are another dataset
         _check_match(pairs, leaves, table)
     if target.auto_create:
         taken = {column.name.casefold() for column in table.columns}
