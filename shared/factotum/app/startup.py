@@ -1,16 +1,19 @@
 """The changes that Factotum makes to a process that it owns. No import makes them, and neither does the Python API."""
 
 import contextlib
+import ctypes
 import functools
 import gc
 import importlib
 import logging
 import os
+import sys
 
 # At their usual levels these loggers write URLs, which may be signed.
 QUIET_LOGGERS = ("azure.core", "azure.identity", "azure.storage", "azure.keyvault", "httpcore", "msal", "urllib3")
 # Records are made by the thousand and hold no cycles. At its default of 700, the collector scans them needlessly.
 GC_THRESHOLD = 20_000
+_M_ARENA_MAX = -8
 
 
 @functools.cache
@@ -23,6 +26,11 @@ def prepare_process() -> None:
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # So that Arrow reuses the memory that parsing has freed, rather than taking more.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    if sys.platform == "linux":
+        with contextlib.suppress(AttributeError):  # only glibc has this
+            ctypes.CDLL(None).mallopt(
+                _M_ARENA_MAX, 1
+            )  # each thread's own arena would keep up to 64 MB that it has freed
 
 
 @functools.cache

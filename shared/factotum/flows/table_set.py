@@ -29,7 +29,7 @@ class TableSet:
         version_of = source.version_of if for_upserts else None
         self._collectors = {
             path: open_collector(
-                run, path, typed=typed, leading=source.first_columns, version_of=version_of, notes_origins=for_upserts
+                run, path, typed=typed, leading=source.first_columns, version_of=version_of, for_upserts=for_upserts
             )
             for path in dict.fromkeys(shape.unroll_by for shape in shapes)
         }

@@ -57,8 +57,13 @@ def write_groups(file: Writable, schema: pa.Schema, groups: Iterator[pa.Table]) 
             writing = pool.submit(writer.write_table, group)
             group = next(groups, None)  # the next rows are cast while these are written
             writing.result()
-            pa.system_memory_pool().release_unused()
+            release_memory()
     return footers[0]
+
+
+def release_memory() -> None:
+    """Hand freed buffers back to the system. The allocator would keep them for the thread that used them."""
+    pa.system_memory_pool().release_unused()
 
 
 def in_groups(batches: Iterable[pa.RecordBatch], group_bytes: int = _ROW_GROUP_BYTES) -> Iterator[pa.Table]:

@@ -46,15 +46,15 @@ class Collector:
         typed: bool,
         leading: Sequence[str] = (),
         version_of: Callable[[Record], int | None] | None = None,
-        notes_origins: bool = False,
+        for_upserts: bool = False,
     ) -> None:
         """Start with no rows. The `leading` fields come first, and are columns even if no record has them."""
         self.rows = 0
         self._run, self._unroll_by, self._leading, self._version_of = run, unroll_by, leading, version_of
-        self._unroller, self._spool = Unroller(unroll_by, notes_origins=notes_origins), Spool()
+        self._unroller, self._spool = Unroller(unroll_by, notes_origins=for_upserts), Spool()
         self._whole_names: set[str] = set()
         self._pivot = Pivot(functools.partial(_is_named, self._whole_names), measures_numbers=typed)
-        self._typed = typed
+        self._typed, self._is_for_upserts = typed, for_upserts
         self._kept: list[PivotedBatch] = []
         self._stored_bytes = 0
         self._pending: list[Record] = []
@@ -158,8 +158,10 @@ class Collector:
             self._stored_bytes += pivoted.size()
         if self._stored_bytes <= _KEPT_BYTES:
             self._kept.append(pivoted)
-        else:
-            self._spool.write(to_frame(pivoted))
+            return
+        while self._kept and self._is_for_upserts:  # a large upsert needs the memory for its keys
+            self._spool.write(to_frame(self._kept.pop(0)))
+        self._spool.write(to_frame(pivoted))
 
     def _stored(self) -> Iterator[PivotedBatch]:
         return itertools.chain(self._kept, map(from_frame, self._spool.frames()))

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from factotum.core.parallel import chain_in_parallel
 from factotum.formats.delta.files import read_file, rows_in
 from factotum.formats.delta.snapshot import Bounds, DataFile
+from factotum.formats.parquet import release_memory
 from factotum.sinks.delta.schema import DeltaColumn, DeltaSchema
 from factotum.sinks.delta.writer import FileWriter
 from factotum.sinks.tables.stored import ColumnArrays, Mask
@@ -20,7 +21,7 @@ from factotum.sinks.tables.stored import ColumnArrays, Mask
 FileMask: TypeAlias = "Mask | bool"  # a boolean for each row, or one for all if they are alike
 FileMasks = dict[DataFile, FileMask]
 _SCAN_BYTES = 24 * 1024 * 1024  # each test of membership builds its hash table anew, so it gets many rows
-_FILES_AT_ONCE = 3
+_FILES_AT_ONCE, _BYTES_AT_ONCE = 8, 16 * 1024 * 1024
 
 
 def _both(first: FileMask, second: FileMask) -> FileMask:
@@ -78,12 +79,14 @@ class TableFiles:
         return file.bounds(column.name)
 
     def read(
-        self, files: Iterable[DataFile], columns: Sequence[DeltaColumn]
+        self, files: Collection[DataFile], columns: Sequence[DeltaColumn]
     ) -> Iterator[tuple[DataFile, pa.RecordBatch]]:
         """Yield every stored row of some files, deleted or not, while the next files download."""
         schema = pa.schema([column.field.with_nullable(True) for column in columns])
         streams = (zip(itertools.repeat(file), read_file(self._folder, file, schema)) for file in files)
-        return chain_in_parallel(self._folder.run.deadline, streams, _FILES_AT_ONCE)
+        largest = max((file.size for file in files), default=0)
+        width = max(1, min(_FILES_AT_ONCE, _BYTES_AT_ONCE // (largest + 1)))
+        return chain_in_parallel(self._folder.run.deadline, streams, width)
 
     def scan(
         self, files: list[DataFile], columns: Sequence[DeltaColumn], compute: Callable[[ColumnArrays], pa.Array]
@@ -97,6 +100,7 @@ class TableFiles:
                 size += pair[1].nbytes
             if not some:
                 return
+            release_memory()
             values, start = compute(pa.Table.from_batches([batch for _, batch in some]).columns), 0
             for file, batch in some:
                 yield file, pa.chunked_array(values.slice(start, batch.num_rows)).combine_chunks()

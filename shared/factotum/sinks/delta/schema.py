@@ -56,7 +56,12 @@ class DeltaColumn:
     @property
     def traits(self) -> ColumnTraits:
         ordering = Ordering.of(self._type) if self._is_loadable else None
-        return ColumnTraits(ordering, ordering is Ordering.TEXT, self.field.nullable)
+        return ColumnTraits(
+            ordering,
+            ordering is Ordering.TEXT,
+            self.field.nullable,
+            arrow_type=self.field.type if self._type.native is None else None,
+        )
 
     def cast(self, cells: Cells) -> pa.Array:
         """Convert cells to the column's type. Raises `BadValue`."""

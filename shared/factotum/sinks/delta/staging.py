@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from factotum.contracts.source import ChangeFields
 from factotum.core.memory import Use
-from factotum.formats.parquet import in_groups
+from factotum.formats.parquet import in_groups, release_memory
 from factotum.sinks.delta.buckets import Buckets
 from factotum.sinks.delta.delivered import NO_IDS, DeliveredKeys, without
 from factotum.sinks.delta.keys import KeyIndex, flat, key_ids
@@ -57,7 +57,9 @@ class DeltaStagedRows:
         self._has_ranks = False
         self._starts = [0]  # the position of each bucket's first row, and then the number of rows
         self._removed_members, self._removed_member_ids = ~EVERY_ROW, NO_IDS  # see `spread_over_groups`
+        release_memory()  # of the source's read
         held = self._fill(rows)
+        release_memory()
         self._is_removal = flat(held["removed"])
         self._is_live = pa.repeat(True, held.num_rows)
         self._index = KeyIndex(files, keys, held.columns[:-1])

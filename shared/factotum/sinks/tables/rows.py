@@ -21,6 +21,7 @@ from factotum.sinks.tables.stored import (
 )
 from factotum.table.batch import TableBatch
 from factotum.table.casts import BadValue
+from factotum.table.cells import CellType
 from factotum.table.columns import Column, DoesNotFit
 from factotum.table.field_stats import FieldStats
 from factotum.table.parts import BatchRole
@@ -171,6 +172,7 @@ class _ColumnRule:
     def __init__(self, mapping: ColumnMapping, column: TableColumn, source: Column, *, is_optional: bool) -> None:
         traits = mapping.table.traits_of(column)
         self._mapping, self._column, self._source, self._kind = mapping, column, source, traits.kind
+        self._arrow_type = traits.arrow_type
         self.is_key = any(column is key for key in (*mapping.keys, *mapping.parent_keys))
         self._cast = mapping.table.cast_for(column, is_key=self.is_key)
         self._may_be_absent = not self.is_key and (mapping.is_delta or mapping.keeps_absent or traits.has_default)
@@ -180,7 +182,9 @@ class _ColumnRule:
 
     def apply(self, batch: TableBatch, is_needed: Mask | None) -> tuple[pa.Array, Mask | None]:
         """Return the column's values, and where they are absent. A value that is not needed is null, and unchecked."""
-        cells = batch.cells(self._source, into=self._kind)
+        cells = batch.sent(self._source) if self._arrow_type and not self._source.declared else None
+        if cells is None or cells.holds is not CellType.NATIVE or cells.array.type != self._arrow_type:
+            cells = batch.cells(self._source, into=self._kind)
         absent = cells.absent if self._may_be_absent else None
         if is_needed is not None:
             cells = replace(cells, array=pc.if_else(is_needed, cells.array, None))

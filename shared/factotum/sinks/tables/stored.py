@@ -37,6 +37,7 @@ class ColumnTraits(NamedTuple):
     is_nullable: bool
     has_default: bool = False
     is_generated: bool = False
+    arrow_type: pa.DataType | None = None  # a file's values of this type need no conversion
 
     @property
     def kind(self) -> Kind | None:
