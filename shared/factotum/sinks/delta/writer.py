@@ -26,6 +26,7 @@ from factotum.sinks.tables.rows import join_keys
 
 OWN_FILE = re.compile(r"([^/=]+=[^/]*/)*factotum-[0-9a-f]{32}\.parquet")
 _FILE_BYTES = 128 * 1024 * 1024
+_ROW_GROUP_BYTES = 20 * 1024 * 1024  # two are in memory, beside an upsert's keys
 _MOST_PARTITIONS = 10_000  # of one run
 _STATS_COLUMNS = 32  # as Spark keeps
 _FOLDER_CHARACTERS = 60  # of a partition's value. Readers take the value from the log
@@ -82,7 +83,7 @@ class FileWriter:
         """Write the rows of one partition, to as many files as they need."""
         columns = [column for column in schema.columns if not column.is_partition]
         stored = arrow_schema(columns)
-        groups = in_groups(self._as_stored(stored, batch) for batch in batches if batch.num_rows)
+        groups = in_groups((self._as_stored(stored, batch) for batch in batches if batch.num_rows), _ROW_GROUP_BYTES)
         folder = "".join(f"{_escape(name)}={_escape(_as_text(value))}/" for name, value in partition.items())
         files = []
         while waiting := list(itertools.islice(groups, 1)):
