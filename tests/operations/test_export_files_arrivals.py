@@ -193,15 +193,6 @@ def test_a_sink_that_is_one_of_the_inputs_is_red(files, lake):
     assert files.ok(folder, "in/both.csv") == b"id\r\n1\r\n2\r\n"
 
 
-@pytest.mark.parametrize("folder", ["in", "in/t", "in/t/country=DE"])
-def test_a_delta_table_is_not_read_as_files(files, folder):
-    part = files.ok({"a.csv": "id\n1\n"}, "out.parquet")
-    table = {"t/_delta_log/00000000000000000000.json": "{}", "t/country=DE/part-0.parquet": part, "b.parquet": part}
-    message = files.fails(table, folderPath=folder, wildcardFileName="*.parquet")
-    assert message.startswith("DeltaTable: '/in/t/'") and "exclude" in message
-    assert files.rows(table, exclude="t") == [{"id": "1"}]
-
-
 def test_partition_folders_are_columns(files):
     folder = {
         "country=DE/city=K%C3%B6ln/a.csv": "id\n1\n",

@@ -57,9 +57,12 @@ READERS = {
 _READER_NAMES = {other: name for name, entry in READERS.items() for other in (name, *entry.other_names)}
 if TYPE_CHECKING:
     _ReaderName = str
+    _FolderFormat = str
 else:
     _ReaderName = Literal[tuple(READERS)]
+    _FolderFormat = Literal[(*READERS, "delta")]
 ReaderName = Annotated[_ReaderName, any_case(_ReaderName, **_READER_NAMES)]
+FolderFormat = Annotated[_FolderFormat, any_case(_FolderFormat, **_READER_NAMES)]
 
 
 def load_reader(name: str) -> Reader:

@@ -1,4 +1,4 @@
-"""Export the rows of CSV, Excel, JSON, XML and Parquet files, in Blob Storage or SharePoint, to blobs and SQL tables."""
+"""Export the rows of CSV, Excel, JSON, XML and Parquet files, in Blob Storage or SharePoint, or of a Delta table, to files and tables."""
 
 import functools
 import re
@@ -15,6 +15,7 @@ from factotum.contracts.reader import ReadContext, ReadOptions
 from factotum.contracts.sink import WritesBlobs, table_traits
 from factotum.contracts.source import Source, SourceInfo, Watermark
 from factotum.core.codes import Code
+from factotum.core.errors import Failure, bad_request
 from factotum.core.hashes import given_fields, identity, short_hash
 from factotum.core.listing.filters import Filters
 from factotum.core.listing.items import as_prefix, parent_prefix
@@ -25,7 +26,7 @@ from factotum.core.run import Run
 from factotum.detect.files.detector import FileDetector
 from factotum.flows.export import ExportOptions
 from factotum.flows.loads.load import SourceIdentity
-from factotum.formats.registry import ReaderName
+from factotum.formats.registry import FolderFormat
 from factotum.operations.export_request import ExportRequest
 from factotum.operations.load_identity import SINK_SETTINGS, source_fields
 from factotum.operations.wanted_columns import wanted_columns
@@ -35,7 +36,7 @@ from factotum.sources.files.contents import FileRowsReader
 from factotum.sources.files.folders import BlobFolder, Folder, SharePointFolder
 from factotum.sources.files.landing import Landing
 from factotum.sources.files.selection import Selection
-from factotum.sources.files.source import FilesSource
+from factotum.sources.files.source import FilesOrTable, FilesSource
 from factotum.sources.files.versions import FilesWatermark
 from factotum.sources.rest.records_path import RecordsPathText
 from factotum.sources.sharepoint.address import SharePointSource
@@ -45,6 +46,9 @@ _NOT_IN_STORAGE = re.compile(r"(?i)\s*https://(?![^/]*\.(blob|dfs)\.)")
 _PLACE = {"storageAccount", "container", "folderPath", "fileName", "url", "siteUrl"}
 _WITHIN_A_FILE = {"sheetName", "sheetIndex", "range", "archiveFileName", "collectionReference"}
 _FILTERS = {*Filters.wire_names(), "top"}
+_NOT_FOR_A_TABLE = {*_FILTERS, "format", "orderBy", "partitionRootPath", "collectionReference"} - {"caseSensitive"}
+_NOT_FOR_A_TABLE |= {"incremental", "reset", "afterLoad", "onBadFile"}
+_EVERY_PARQUET_FILE = re.compile(r"(?i)[*/]+(\.\*|(\.snappy)?\.parquet)?")
 
 
 class _StorageLocation(BlobLocation):
@@ -112,8 +116,8 @@ class ExportFilesRequest(ExportRequest, Filters, ReadOptions, GraphIdentity):
     """Only the first files in that order. An incremental load counts only new and changed files, unless the order is `desc`."""
     partition_root_path: Path | None = None
     """Folders such as `country=DE` below this one become columns. It is a path from the top of the container or library. Default: the folder that is read."""
-    format: ReaderName | None = None
-    """`csv`, `xlsx`, `xls`, `xlsb`, `json`, `jsonl`, `xml` or `parquet`. Default: from each file's extension."""
+    format: FolderFormat | None = None
+    """`csv`, `xlsx`, `xls`, `xlsb`, `json`, `jsonl`, `xml`, `parquet` or [`delta`](#delta-tables). Default: from each file's extension, or the folder's `_delta_log`."""
     collection_reference: RecordsPathText | None = None
     """For JSON and XML: a JSONPath to the records, or `$` for the whole as one. Default: found from each file."""
     incremental: Flag = False
@@ -136,6 +140,39 @@ class ExportFilesRequest(ExportRequest, Filters, ReadOptions, GraphIdentity):
             yield "ExportFiles reads rows, so it takes neither a binary sink nor forEach"
         self.place()
         self.check_is_unbounded(lambda: "modifiedDatetimeStart or modifiedDatetimeEnd" if self.by_time else None)
+
+    @rule
+    def _check_delta(self) -> Iterator[str]:
+        """Refuse what is wrong with a Delta table as the source, or as a sink around the source."""
+        if not isinstance(place := self.place(), BlobLocation):
+            if self.format == "delta":
+                yield 'a Delta table is read from storage only. Copy it there with CopySharePoint, or leave out "format"'
+            return
+        if self.format == "delta":
+            self.check_reads_whole_table()
+        for output in self.outputs_beside(place):
+            prefix, pattern = output.paths()
+            if pattern.fullmatch(f"{place.plain_path}/"):  # only a table's pattern matches a folder
+                yield f"the Delta table '{prefix}' is a sink, so it cannot be or hold the source. Give the sink another folder"
+
+    def check_reads_whole_table(self) -> None:
+        """Raise if a setting would choose, order or move the files of a Delta table."""
+        given = _NOT_FOR_A_TABLE & self.model_dump(by_alias=True, exclude_defaults=True, exclude={"sink"}).keys()
+        if self.format in ("delta", "parquet"):
+            given.discard("format")
+        if all(map(_EVERY_PARQUET_FILE.fullmatch, self.wildcard_file_name)):
+            given.discard("wildcardFileName")
+        if given:
+            raise bad_request(
+                f"The source is a Delta table, whose log says which files to read. Leave out {', '.join(sorted(given))}. "
+                'To take only part of the table, give columns, or a condition such as "where": {"country": "DE"}.'
+            )
+
+    def outputs_beside(self, place: BlobLocation) -> list[WritesBlobs]:
+        """Return the sinks that are in the source's container."""
+        targets = (*self.sink, *(self.rejects.sink if self.rejects else ()))
+        blobs = [target for target in targets if isinstance(target, WritesBlobs)]
+        return [blob for blob in blobs if blob.is_in(place.storage_account, place.container)]
 
     @property
     def moves(self) -> list[AfterLoad]:
@@ -222,7 +259,25 @@ def open_source(request: ExportFilesRequest, run: Run, watermark: Watermark | No
         run, folder, request, order, request.top, request.concurrency, since, request.not_found_is_empty
     )
     partition_root = None if request.partition_root_path is None else as_prefix(request.partition_root_path)
-    return FilesSource(run, info, selection, contents, partition_root, _open_landing(request, run, folder))
+    files = FilesSource(run, info, selection, contents, partition_root, _open_landing(request, run, folder))
+    return FilesOrTable(files, lambda: _find_table(request, run, folder, info))
+
+
+def _find_table(request: ExportFilesRequest, run: Run, folder: Folder, info: SourceInfo) -> Source | None:
+    """Return the source for a folder that is a Delta table. Return None for a folder of files, or a missing folder."""
+    if not isinstance(folder, BlobFolder):
+        return None
+    if not folder.is_delta_table():
+        if request.format == "delta" and folder.exists():
+            message = f"{folder.label} has no _delta_log, so it is not a Delta table. Name the table's own folder, or leave out format to read the files."
+            raise Failure(Code.DELTA_TABLE, message)
+        return None
+    request.check_reads_whole_table()
+    from factotum.clients.storage.table_folder import BlobTableFolder
+    from factotum.sources.files.delta import DeltaSource  # only a Delta table imports deltalake
+
+    path = _store_and_folder(request)[1]
+    return DeltaSource(info, BlobTableFolder(run, folder.container, as_prefix(path)), path, wanted_columns(request))
 
 
 def _open_landing(request: ExportFilesRequest, run: Run, folder: Folder) -> Landing | None:
@@ -254,11 +309,8 @@ def _open_folder(request: ExportFilesRequest, run: Run) -> Folder:
     place = request.place()
     if isinstance(place, SharePointSource):
         return SharePointFolder(run, place)
-    targets = (*request.sink, *(request.rejects.sink if request.rejects else ()))
-    blobs = [target for target in targets if isinstance(target, WritesBlobs)]
-    outputs = [blob for blob in blobs if blob.is_in(place.storage_account, place.container)]
     moved = tuple(move.fixed_prefix for move in request.moves)
-    return BlobFolder(run, place, outputs, moved, hashes=request.incremental)
+    return BlobFolder(run, place, request.outputs_beside(place), moved, hashes=request.incremental)
 
 
 def _store_and_folder(request: ExportFilesRequest) -> tuple[str, str]:

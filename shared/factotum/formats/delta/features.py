@@ -6,6 +6,7 @@ import orjson
 
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
+from factotum.formats.delta.log import DeltaLog
 from factotum.formats.delta.snapshot import Snapshot
 
 # A protocol may list these without using them. If it does use them, a property or a column says so.
@@ -36,6 +37,17 @@ def _unknown_to_readers(snapshot: Snapshot) -> Iterator[str]:
 
 def _unknown(features: list[str] | None) -> list[str]:
     return [_NAMES.get(name, name) for name in features or () if name not in _IDLE_UNLESS_USED | _HARMLESS]
+
+
+def refuse_unreadable(snapshot: Snapshot, log: DeltaLog) -> None:
+    """Raise if the table's files alone would give wrong rows. Deletion vectors do no harm until a file has one."""
+    used, vectors = list(_unknown_to_readers(snapshot)), _NAMES["deletionVectors"]
+    if unknown := [name for name in used if name != vectors]:
+        message = f"The Delta table {snapshot.label} uses {' and '.join(unknown)}, which the app cannot read. Have Spark copy it to a table without that, or to Parquet files, and read the copy."
+        raise Failure(Code.DELTA_TABLE, message)
+    if used and log.action_values("add", "deletionVector"):
+        message = f"The Delta table {snapshot.label} has deletion vectors, so its files still hold deleted rows. In Spark, run ALTER TABLE <name> SET TBLPROPERTIES ('delta.enableDeletionVectors' = false), and then REORG TABLE <name> APPLY (PURGE)."
+        raise Failure(Code.DELTA_TABLE, message)
 
 
 def refuse_unwritable(snapshot: Snapshot, *, only_adds: bool) -> None:

@@ -136,13 +136,14 @@ def _find_exact_or_refuse(lister: Lister, path: str, problem: str) -> Item:
 
 def _find_exact(lister: Lister, path: str) -> Item | None:
     """Find a path by listing it. A prefix is sent in the query, where no client or proxy normalizes it."""
-    blob = _first_blob(lister, path)
+    blob = first_blob(lister, path)
     if blob is None or blob.path == path:
         return blob
-    return Item(path) if _first_blob(lister, f"{path}/") else None
+    return Item(path) if first_blob(lister, f"{path}/") else None
 
 
-def _first_blob(lister: Lister, prefix: str) -> Item | None:
+def first_blob(lister: Lister, prefix: str) -> Item | None:
+    """Return the first blob whose path starts with a prefix, or None."""
     pages = dataclasses.replace(lister, detailed=True).pages(prefix, size=1)
     try:
         blob = next((blob for page in pages for blob in page.blobs), None)

@@ -1,5 +1,6 @@
 """The folders whose files an export reads: their contract, and a class each for Blob Storage and SharePoint."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -8,7 +9,7 @@ from typing import IO, NamedTuple, Protocol
 from factotum.clients.storage.blob_reader import download_range, open_version
 from factotum.clients.storage.container import Container, open_container
 from factotum.clients.storage.listing import Lister
-from factotum.clients.storage.location import BlobLocation
+from factotum.clients.storage.location import BlobLocation, clean_path
 from factotum.contracts.file_tree import list_completely
 from factotum.contracts.sink import WritesBlobs
 from factotum.core.codes import Code
@@ -19,15 +20,16 @@ from factotum.core.listing.items import Item, as_prefix, parent_prefix
 from factotum.core.parallel import for_each
 from factotum.core.retry import retrying
 from factotum.core.run import Run
-from factotum.sources.blobs.listing import blob_at, find_path, items_at
+from factotum.sources.blobs.listing import blob_at, find_path, first_blob, items_at, look_up
 from factotum.sources.sharepoint.address import SharePointSource
 from factotum.sources.sharepoint.tree import SharePointTree
 from factotum.table.spool import ScratchFile
 
 SMALL_FILE_BYTES = 2 * 1024 * 1024  # a file up to this size is downloaded whole, ahead of its turn
 _LOOK_UPS_AT_ONCE = 16
-# The folders between a Delta table and its files: partitions, and the change feed.
-_INSIDE_A_TABLE = re.compile(r"(?<![^/])(([^/=]+=[^/]*|_change_data)/)+$")
+# The folders between a Delta table and its files: partitions, the change feed and the log.
+_INSIDE_A_TABLE = re.compile(r"(?<![^/])(([^/=]+=[^/]*|_change_data|_delta_log)/)+$")
+_MADE_FOR_A_TABLE = re.compile(r"_[^/]+/.*|(.*/)?part-[^/]*\.parquet", re.DOTALL)  # its log, or any engine's data
 _RANDOM_FOLDER = re.compile(r"(?<![^/])\w\w/$")
 
 
@@ -116,11 +118,11 @@ class BlobFolder:
         self.root_if_missing = location.folder_prefix
 
     @functools.cached_property
-    def _container(self) -> Container:
+    def container(self) -> Container:
         return open_container(self._location.storage_account, self._location.container, read_only=True)
 
     def listing(self, filters: Filters) -> tuple[Scope, Iterable[list[Item]]]:
-        lister = Lister(self._run, self._container, with_etags=True)
+        lister = Lister(self._run, self.container, with_etags=True)
         found = find_path(lister, self._location, may_be_missing=False, needs_modified=False)
         assert found
         scope = Scope(filters, as_prefix(found.path) if found.size is None else parent_prefix(found.path))
@@ -133,7 +135,10 @@ class BlobFolder:
             if pattern.fullmatch(item.path):
                 if "factotum_write" in (item.extra or {}).get("metadata", {}):
                     return False
-                if item.path == output.resolve(self._run):
+                path = output.resolve(self._run)
+                if item.path.startswith(f"{path}/") and _MADE_FOR_A_TABLE.fullmatch(item.path, len(path) + 1):
+                    return False
+                if item.path == path:
                     message = f"'{item.path}' is both an input and a sink, so its rows would be lost. Give the sink another folder or name."
                     raise bad_request(message)
         return not item.path.startswith(self._leave_out)
@@ -147,18 +152,32 @@ class BlobFolder:
         return path
 
     def find(self, path: str) -> SourceFile | None:
-        item = blob_at(Lister(self._run, self._container), path)
+        item = blob_at(Lister(self._run, self.container), path)
         return self.file(item) if item and item.size is not None else None
+
+    def exists(self) -> bool:
+        return bool(look_up(Lister(self._run, self.container), self._location.folder_path, self._location.file_name))
+
+    def is_delta_table(self) -> bool:
+        with contextlib.suppress(ValueError):  # such a path is not safe in a URL
+            return self._has_delta_log(as_prefix(clean_path(self._location.plain_path)))
+        return False
+
+    def _has_delta_log(self, prefix: str) -> bool:
+        return bool(first_blob(Lister(self._run, self.container), f"{prefix}_delta_log/"))
 
     def refuse_delta_tables(self, root: str, files: Iterable[SourceFile]) -> None:
         def refuse(folder: str) -> None:
             with ignoring(403):  # the app may have no access above the request's folder
-                pages = Lister(self._run, self._container).pages(f"{folder}_delta_log/", size=1)
-                if any(page.blobs for page in pages):
-                    message = f"'/{folder}' is a Delta table, whose files also hold the rows that it has deleted. Leave it out with exclude, and read it with a tool that follows its log."
+                if self._has_delta_log(folder):
+                    below = folder[len(root) : -1]
+                    others = f' To read the other files, add "exclude": "{below}".' if below else ""
+                    message = f"'/{folder}' is a Delta table, whose files also hold the rows that it has deleted. To read the table, name just that folder in folderPath or url, and choose its rows with where.{others}"
                     raise Failure(Code.DELTA_TABLE, message)
 
-        if folders := {parent_prefix(file.item.path) for file in files if file.item.path.endswith(".parquet")}:
+        paths = (file.item.path for file in files)
+        in_tables = (path for path in paths if path.endswith(".parquet") or "/_delta_log/" in path[len(root) :])
+        if folders := set(map(parent_prefix, in_tables)):
             tables = {_INSIDE_A_TABLE.sub("", folder) for folder in folders} | {root}
             # With column mapping, a table's files are in folders with random names of two characters.
             tables |= {folder[:-3] for folder in folders if _RANDOM_FOLDER.search(folder)}
@@ -170,14 +189,14 @@ class BlobFolder:
     def open(self, file: SourceFile, old_hash: str) -> OpenedFile:
         path = file.item.path
         try:
-            start = download_range(self._run, self._container, path, 0, SMALL_FILE_BYTES)
+            start = download_range(self._run, self.container, path, 0, SMALL_FILE_BYTES)
         except Refusal as refusal:
             if refusal.service_status == 404:
                 raise file_changed(path) from None
             raise
         file = file._replace(version=start.etag.strip('"'))
         content, content_hash = open_version(
-            self._run, self._container, path, start, file_changed(path), hashes=self._hashes
+            self._run, self.container, path, start, file_changed(path), hashes=self._hashes
         )
         return OpenedFile(file, content, content.close, content_hash)
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field, replace
 
 from factotum.contracts.reader import Unreadable
-from factotum.contracts.source import ReadOutcome, RequestCounts, SourceBatch, SourceInfo
+from factotum.contracts.source import ReadOutcome, RequestCounts, Source, SourceBatch, SourceInfo
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, Restart
 from factotum.core.journal import Journal
@@ -231,6 +231,20 @@ class FilesSource:
         moves = [list(move) for move in self.landing.moves] if self.landing else []
         position = {"files": versions.count}
         return ReadOutcome(counts, paging, is_full, watermark, notes, versions.files(), position, moves=moves)
+
+
+class FilesOrTable:
+    """A `Source` that reads a folder's files, unless `find_table` finds that the folder is a table."""
+
+    def __init__(self, files: Source, find_table: Callable[[], Source | None]) -> None:
+        self.info, self._source, self._find_table = files.info, files, find_table
+
+    def read(self) -> Generator[SourceBatch, None, None]:
+        self._source = self._find_table() or self._source
+        yield from self._source.read()
+
+    def outcome(self) -> ReadOutcome:
+        return self._source.outcome()
 
 
 def read_structure(run: Run, folder: Folder, contents: FileRowsReader, item: Item) -> list[Json]:
