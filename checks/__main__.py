@@ -1,4 +1,4 @@
-"""Tries the deployment of the current azd environment. It writes only to a new folder, which it removes, and to --table."""
+"""Tries the deployment of the current azd environment. It writes only to new folders, which it removes, and to --table."""
 
 import argparse
 import sys
@@ -18,7 +18,7 @@ from factotum.core.secrets import SIGNED_QUERY
 T = TypeVar("T")
 _NEEDS_MORE_THAN_A_RUN = (
     "A job outlives its instance, the timer fires, and the alert sends its e-mail.",
-    "Graph and SharePoint throttle and lag as the simulators do, and OneLake behaves like ADLS Gen2.",
+    "Graph and SharePoint throttle and lag as the simulators do, and Fabric's SQL endpoint shows the app's Delta tables.",
 )
 
 
@@ -34,6 +34,7 @@ def _options() -> argparse.Namespace:
         help="a new name in the connection dw, such as dbo.FactotumCheck. The rows of that table are replaced, and of "
         "those with Files, Api and Sources added to its name",
     )
+    parser.add_argument("--lakehouse", help="the URL of a lakehouse's Tables, or of a schema in it")
     parser.add_argument("--server", help="that connection's server, for the pipelines that use the factory's own user")
     parser.add_argument("--database", help="and its database")
     return parser.parse_args()

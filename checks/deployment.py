@@ -5,7 +5,7 @@ import json
 import shutil
 import subprocess
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -137,13 +137,17 @@ class Deployment:
     def clean_up(self) -> None:
         for name in self._loads:
             self.send("DELETE", f"Loads/{name}")
-        blobs = list(self.lake.list_blobs(self.folder, include=["metadata"]))
-        folders = [blob.name for blob in blobs if "hdi_isfolder" in (blob.metadata or {})]
-        strays = [name for name in self.strays if self.lake.get_blob_client(name).exists()]
-        with ThreadPoolExecutor(16) as pool:
-            list(pool.map(self.lake.delete_blob, {blob.name for blob in blobs}.union(strays).difference(folders)))
-        for folder in sorted(folders, key=len, reverse=True):
-            self.lake.delete_blob(folder)
+        remove(self.lake, self.folder, [name for name in self.strays if self.lake.get_blob_client(name).exists()])
+
+
+def remove(container: ContainerClient, prefix: str, others: Iterable[str] = ()) -> None:
+    """Delete every file and folder whose path starts with the prefix, and some other files."""
+    blobs = list(container.list_blobs(prefix, include=["metadata"]))
+    folders = [blob.name for blob in blobs if "hdi_isfolder" in (blob.metadata or {})]
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(container.delete_blob, {blob.name for blob in blobs}.union(others).difference(folders)))
+    for folder in sorted(folders, key=len, reverse=True):
+        container.delete_blob(folder)
 
 
 def reply_of(response: requests.Response) -> Json:

@@ -8,8 +8,10 @@ import requests
 from azure.core.exceptions import HttpResponseError
 from azure.storage.filedatalake import DataLakeFileClient
 
-from checks.deployment import Broken, Deployment, NotChecked, expect, reply_of
+from checks.deployment import Broken, Deployment, Json, NotChecked, expect, remove, reply_of
 from factotum.clients.storage.blob_writer import file_client
+from factotum.clients.storage.container import open_container
+from factotum.clients.storage.location import BlobLocation
 
 ODD_NAMES = ("a b/é & <c>.txt", "a b/100%25+#1.txt", "a-b/😀.txt", "a/b/c/d.txt", "a.txt", "A/it's.txt")
 ROWS = [{"id": f"{n:03}", "note": note} for n, note in enumerate(['say "hi"', "a,b\nc\\", "Zoë 😀", "plain"])]
@@ -138,6 +140,36 @@ def table_is_loaded(deployment: Deployment) -> None:
     )
 
 
+def _load_delta(deployment: Deployment, table: Json) -> None:
+    """Create a table, upsert rows that widen one column and add another, and read the table back."""
+    first = [{"id": 1, "amount": 10}, {"id": 2, "amount": 20}]
+    second = [{"id": 2, "amount": 10.55, "note": "Zoë"}, {"id": 3, "amount": 30, "note": None}]
+    upsert = {"sink": table | {"writeBehavior": "upsert", "keys": "id"}}
+    for rows in (first, second):
+        deployment.put({"for-delta.json": json.dumps(rows).encode()})
+        deployment.call("ExportFiles", deployment.file("for-delta.json") | upsert)
+    deployment.call("ExportFiles", table | {"sink": deployment.file("delta.jsonl")})
+    read = sorted(deployment.lines("delta.jsonl"), key=lambda row: row["id"])
+    expect("its rows", read, [first[0] | {"note": None}, *second])
+
+
+def delta_table_is_loaded(deployment: Deployment) -> None:
+    """A Delta table in the lake is created, upserted, widened and read back."""
+    _load_delta(deployment, deployment.at("delta") | {"format": "delta"})
+
+
+def lakehouse_table_is_loaded(deployment: Deployment) -> None:
+    """OneLake lets the app in, and a lakehouse's table is created, upserted, widened and read back."""
+    table = {"url": f"{deployment.option('lakehouse').rstrip('/')}/{deployment.folder.replace('-', '_')}"}
+    place = BlobLocation.model_validate(table)
+    workspace = open_container(place.storage_account, place.container).client
+    remove(workspace, place.path)  # fails before anything is written, if you could not remove the table
+    try:
+        _load_delta(deployment, table)
+    finally:
+        remove(workspace, place.path)
+
+
 def users_are_exported(deployment: Deployment) -> None:
     """ExportGraph reads the same users in full and by delta."""
     deployment.call("ExportGraph", {"select": "id", "sink": deployment.file("users.jsonl")})
@@ -181,6 +213,8 @@ CHECKS = (
     dfs_file_is_replaced,
     job_runs,
     table_is_loaded,
+    delta_table_is_loaded,
+    lakehouse_table_is_loaded,
     users_are_exported,
     library_is_copied,
     list_is_exported,

@@ -118,6 +118,18 @@ def orders(stage: Stage) -> None:
     load("The same again, after a line was removed and an order cancelled")
 
 
+def delta_table(stage: Stage) -> None:
+    shop, table = Shop(), in_lake(folderPath="tables/orders")
+    sink = table | {"format": "delta", "writeBehavior": "upsert", "keys": "id", "deleteMissing": "all"}
+    request = {"url": f"{stage.serve(shop.answer)}/orders", "columns": "id,customer_name", "sink": sink}
+    stage.call("The orders into a Delta table, as Fabric and Databricks keep them", "ExportApi", request)
+    shop.orders[1001]["customer"]["name"] = "Harbour Guild Ltd"
+    del shop.orders[1002]
+    stage.call("One commit renames a customer and deletes an order", "ExportApi", request)
+    stage.call("The table, read back by its log", "ExportFiles", table | {"sink": in_lake(fileName="orders.csv")})
+    stage.peek("orders.csv")
+
+
 def users(stage: Stage) -> None:
     stage.world.graph.routes += Directory([make_user(n) for n in range(3500)]).routes()
     stage.world.graph_server.fail(lambda request: "$skiptoken" in request.query, throttled(0.5), times=2)
@@ -239,7 +251,7 @@ def scheduled_job(stage: Stage) -> None:
     stage.show(response)
 
 
-SCENES = [listing, armor, orders, users, receipts, vendor, polled_job, scheduled_job]
+SCENES = [listing, armor, orders, delta_table, users, receipts, vendor, polled_job, scheduled_job]
 
 
 def main() -> None:

@@ -62,6 +62,7 @@ def test_the_demo_runs(world):
     output = subprocess.check_output([sys.executable, "-X", "utf8", "-m", "sandbox.demo"], cwd=ROOT, encoding="utf-8")
     assert '{"name": "FileD", "folderName": "Path/To/Root/Dir2/Dir3", "type": "File"' in output
     assert '"rowsRead": 12' in output and "document_publisher_name" in output
+    assert '"deltaVersion": 1' in output and "1001,Harbour Guild Ltd" in output and "1002,Bell" not in output
     assert '"rowsRead": 3500' in output
     assert '"filesCopied": 4' in output and '"filesSkipped": 4' in output
     assert '"filesRead": 1' in output and '"filesRead": 0' in output

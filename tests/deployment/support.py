@@ -27,6 +27,7 @@ def check(app, world, lake, storage, serve, directory, sharepoint, library, work
     world.graph.routes[:0] = changes.routes()
     library.put("in/a.pdf", b"x")
     sharepoint.add_list(library.site, "T", "T").add(Title="task")
+    monkeypatch.setenv("STORAGE_CONNECTION_ONELAKE", world.azurite.connection)
     monkeypatch.setenv("SQL_CONNECTION_DW", f"sqlite:///{tmp_path / 'dw.sqlite'}")
 
     def host(request):

@@ -12,7 +12,8 @@ pytestmark = pytest.mark.slow
 
 def test_every_operation_holds_in_the_sandbox_and_nothing_is_left(check, lake):  # noqa: F811
     lake.put("mine.csv")
-    done = check(*EVERYTHING)
+    lakehouse = f"abfss://{lake.client.container_name}@onelake.dfs.fabric.microsoft.com/sales.Lakehouse/Tables/dbo"
+    done = check(*EVERYTHING, "--lakehouse", lakehouse)
     assert (done.returncode, done.stdout.splitlines()[-1]) == (0, f"{len(operations.CHECKS)} held, 12 not checked"), (
         done.stdout
     )

@@ -18,8 +18,8 @@ pytestmark = pytest.mark.slow
 LIVE = [{"id": 1, "country": "DE"}, {"id": 3, "country": "FR"}]
 
 
-def files_in(folder, below=""):
-    return {below + path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*.*")}
+def files_in(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture(scope="module")

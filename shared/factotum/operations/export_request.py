@@ -137,7 +137,8 @@ class ExportRequest(Request, Shape, ShapingSettings, LoadNames):
         if self.where and self.brings_versions and upserts and Code.STALE_ROWS not in self.allow:
             yield (
                 "when a record stops matching where, an upsert would keep its row with the old values. "
-                'To delete such rows, add "deleteMissing": true to the sink. If no record ever stops matching, add "allow": ["StaleRows"]'
+                'To delete such rows, add "deleteMissing": true to the sink. A Delta table takes "deleteMissing": "all" instead, with no initialValue. '
+                'If no record ever stops matching, add "allow": ["StaleRows"]'
             )
         cursor, protection = (
             getattr(self.incremental, "cursor_field", None),

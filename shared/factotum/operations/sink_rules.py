@@ -48,4 +48,7 @@ def check_appends(targets: Sequence[Target], request: Request) -> Iterator[str]:
     traits = [target.traits for target in targets]
     appending = {sink.group or index for index, sink in enumerate(traits) if sink.turn is PublishTurn.LAST}
     if len(appending) > 1:
-        yield "only one connection may be appended to, since two could not be made to happen together"
+        yield (
+            "only one connection or one Delta table may be appended to, since two could not be made to happen together. "
+            "Make the other sinks upserts, or give each append a request of its own"
+        )

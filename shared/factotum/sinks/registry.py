@@ -22,11 +22,12 @@ TARGETS: dict[type[Model], set[str]] = {
     LocalDeltaTarget: set(),  # the same
     DeltaTarget: set(),  # chosen by its format or its place
     ReaderTarget: set(),  # only `factotum.read` creates this target
-    TableTarget: set(),  # the default for a sink that has one of _TABLE_KEYS
+    TableTarget: set(),  # the default for a sink that has one of _TABLE_KEYS, unless it is in storage
     ShapedBlobTarget: set(),  # the default for any other sink
 }
 # Any kind of table may have these keys, so they never select a target that has keys of its own.
 _TABLE_KEYS = {"connection", "connectionString", "table", "tableName", "writeBehavior", "keys", "upsertSettings"}
+_IN_STORAGE, _IN_A_DATABASE = {"url", "storageaccount"}, {"connection", "connectionstring", "table", "tablename"}
 
 
 def _tag_of(value: Any) -> str:
@@ -38,7 +39,8 @@ def _tag_of(value: Any) -> str:
     keys = set(map(normalized_name, value)) if isinstance(value, dict) else set()
     unshared = keys - set(map(normalized_name, _TABLE_KEYS))
     named = [model.__name__ for model, own_keys in TARGETS.items() if unshared & set(map(normalized_name, own_keys))]
-    default = ShapedBlobTarget if keys == unshared else TableTarget
+    is_in_storage = keys & _IN_STORAGE and not keys & _IN_A_DATABASE
+    default = ShapedBlobTarget if keys == unshared or is_in_storage else TableTarget
     return min(named, default=default.__name__)  # of two targets, either refuses the other's key
 
 

@@ -142,6 +142,8 @@ class Container:
         elif code in ("ContainerNotFound", "FilesystemNotFound", "WorkspaceNotFound"):
             our_code = Code.CONTAINER_NOT_FOUND
             message = f"The container {self.label} does not exist. Check its name, or create it."
+            if is_onelake(self.account):
+                message = f"OneLake has no workspace '{self.name}'. Check its name, or give the ids of the workspace and the item."
         else:
             our_code = Code.STORAGE_REFUSED
             message = f"Storage refused a request to {self.label}: HTTP {status} {code}."
@@ -151,7 +153,10 @@ class Container:
         if not self.uses_identity:
             return f"Check the key or SAS in {self.setting}, or remove it and grant the app's identity {self.role}."
         if is_onelake(self.account):
-            return "Give the app's identity the Contributor role in the Fabric workspace."
+            return (
+                "Give the app's identity the Contributor role in the Fabric workspace. A Fabric administrator must also "
+                'turn on the tenant setting "Users can access data stored in OneLake with apps external to Fabric".'
+            )
         firewall = " This code can also mean the account's firewall." if code == "AuthorizationFailure" else ""
         return f"Grant the app's identity the {self.role} role on the container or its account.{firewall}"
 

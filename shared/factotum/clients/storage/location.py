@@ -17,7 +17,8 @@ MAX_PATH = 1024
 _URL = re.compile(r"(https|abfss?|wasbs?)://(?:([^/@]+)@)?([a-z0-9-]+)\.(?:blob|dfs)\.([a-z0-9.]+)(/.*)?", re.I | re.S)
 _URL_SCHEME = re.compile(r"(?i)(https?|abfss?|wasbs?)://")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f]")
-_WORKSPACE_NAME = re.compile(r"\w[\w .-]{0,255}")
+# Azure's clients take ? and % in a name for parts of a URL. A name of only dots would leave the account's path.
+_WORKSPACE_NAME = re.compile(r"(?!\.+$)[^/\\?%\x00-\x1f\x7f]{1,256}")
 _ACCOUNT_NAME = re.compile(r"[a-z0-9]{3,24}")
 # 3 to 63 lowercase letters, digits and single hyphens, or one of Azure's own containers.
 _CONTAINER_NAME = re.compile(r"(?=.{3,63}$)[a-z0-9]+(-[a-z0-9]+)*|\$(web|logs|blobchangefeed)")
@@ -88,7 +89,9 @@ def _check_container(name: str, info: ValidationInfo) -> str:
         return name
     if storage_.is_onelake(info.data.get("storage_account", "")):
         if not _WORKSPACE_NAME.fullmatch(name):
-            raise ValueError("give the name or id of a Fabric workspace")
+            raise ValueError(
+                "give the name of a Fabric workspace, with no folder. If the name has / \\ ? or %, give its id"
+            )
     elif not _CONTAINER_NAME.fullmatch(name):
         raise ValueError("give 3 to 63 lowercase letters, digits and single hyphens, with no folder")
     return name

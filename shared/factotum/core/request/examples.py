@@ -14,6 +14,10 @@ OAUTH = (
 )
 BLOB_SINK = f'"sink": {_BLOB}'
 TABLE_SINK = f'"sink": {_TABLE}'
+DELTA_SINK = (
+    '"sink": {"storageAccount": "mylake", "container": "raw", "folderPath": "orders", "format": "delta", '
+    '"writeBehavior": "upsert", "keys": ["id"]}'
+)
 TWO_SINKS = f'"sink": [{_BLOB}, {_TABLE}]'
 COLUMNS = '"columns": ["id", {"source": "address.city", "name": "City"}]'
 PAGINATION = '"pagination": {"type": "offset", "parameter": "skip"}'

@@ -9,12 +9,19 @@ from factotum.sinks.blob.destination import BlobDestination
 from factotum.sinks.file_target import FileTarget
 from factotum.table.shape import OwnShape
 
+_FOR_DELTA = f'For a Delta table, name its folder, and give "format" and "writeBehavior", as in {examples.DELTA_SINK}'
+
 
 class BlobTarget(FileTarget, BlobDestination):
     """A file in Blob Storage."""
 
     synonyms: ClassVar = {"path": "fileName"}
-    key_advice: ClassVar = {"type copyBehavior": "Leave that out. The extension of fileName gives the format."}
+    key_advice: ClassVar = {
+        "type copyBehavior": "Leave that out. The extension of fileName gives the format.",
+        "writeBehavior writeBehaviour mode keys key primaryKey partitionBy autoCreate deleteMissing replaceWhere": (
+            f"A file is always replaced whole, so leave that out. {_FOR_DELTA}"
+        ),
+    }
     example: ClassVar = f"A blob is {examples.BLOB_SINK}"
 
     @classmethod
@@ -23,6 +30,8 @@ class BlobTarget(FileTarget, BlobDestination):
         given = BlobDestination.prepare(given)
         if "url" in given and "fileName" not in given:
             given["folderPath"], _, given["fileName"] = given["folderPath"].rpartition("/")
+        if "format" not in given and str(given.get("fileName")).lower().endswith(".delta"):
+            raise ValueError(f".delta is not a kind of file. {_FOR_DELTA}")
         return cls.with_default_delimiter(given)
 
     @property

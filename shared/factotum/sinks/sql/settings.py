@@ -28,7 +28,9 @@ class _TableLocation(OwnShape):
         "schema schemaName": 'Give it with the table, as in "table": "dbo.Orders"',
         "preCopyScript truncate": 'To empty the table first, in the same transaction, give "writeBehavior": "replace"',
         "type writeBatchSize useTempDB sqlWriterUseTableLock disableMetricsCollection": "Leave that out.",
-        "storageAccount container folderPath fileName": f"A sink is a blob or a table. For both: {examples.TWO_SINKS}",
+        "storageAccount container folderPath fileName url": (
+            f"A sink is a blob or a table. For both: {examples.TWO_SINKS}. A Delta table is {examples.DELTA_SINK}"
+        ),
     }
     example: ClassVar = f"A table is {examples.TABLE_SINK}"
 
