@@ -143,7 +143,8 @@ def test_a_missing_file_is_red(files, table):
     assert "missing or damaged" in files.fails({name: data for name, data in table.items() if "=FR" not in name})
 
 
-def test_a_job_reads_a_table(app, files, lake, table, worker):
+def test_a_job_reads_a_table_in_one_go(app, files, lake, table, worker, monkeypatch):
+    monkeypatch.setenv("JOB_SLICE_SECONDS", "0.000001")
     response = app.post("ExportFiles", files.request(table, "out.jsonl", {"async": True, "runId": "delta"}))
     assert poll(response.headers["Location"]).json()["deltaVersion"] == 1
     assert lake.lines("out.jsonl") == LIVE

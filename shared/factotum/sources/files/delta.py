@@ -1,6 +1,7 @@
 """The source whose records are the rows of a Delta table."""
 
-from collections.abc import Callable, Generator
+import contextlib
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -30,10 +31,14 @@ class DeltaSource:
     _has_ended: bool = False
 
     def read(self) -> Generator[SourceBatch, None, None]:
+        """Yield every row. A job saves none, since loading saved rows would be no faster than reading Parquet."""
+        journal = self.folder.run.journal
+        with journal.without_pause() if journal else contextlib.nullcontext():
+            yield from self._read_version()
+
+    def _read_version(self) -> Iterator[SourceBatch]:
         """Yield an empty block that names every column, and then the wanted columns of every row."""
         run, log = self.folder.run, DeltaLog(self.folder)
-        if run.journal:  # nothing is saved, so a job's next worker reads one version from its start
-            run.journal.note_caught_up()
         log.refresh()
         if not (snapshot := log.snapshot):
             message = f"The Delta table {self.folder.label} has no commit yet. Repeat the call once it is written."
