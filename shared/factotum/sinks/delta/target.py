@@ -50,7 +50,8 @@ class _DeltaTarget(DeltaSettings):
     def _refuse_true(cls, value: bool | str) -> bool | str:
         if value is True:
             raise ValueError(
-                'a Delta table does not record which load delivered a row. Give "all", which deletes every row that the source lacks. '
+                "this kind of table does not take true, since it does not record which load delivered a row. "
+                'Give "all", which deletes every row that the source lacks. '
                 "If other loads write to the table too, add replaceWhere to say which rows are this load's"
             )
         return value
