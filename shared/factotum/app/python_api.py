@@ -118,8 +118,11 @@ def _hiding_log_records(this_call: PythonCall) -> Iterator[None]:
 
 def _is_local_sink(key: object, value: object) -> bool:
     """Return whether an entry of the request gives a `Path` as the sink, or as its folder. JSON cannot do that."""
-    path = value.get("folderPath") if isinstance(value, Mapping) else value
-    return normalized_name(str(key)) == "sink" and isinstance(path, os.PathLike)
+    if isinstance(value, Mapping) and {"storageaccount", "container"}.isdisjoint(
+        normalized_name(str(name)) for name in value
+    ):
+        value = value.get("folderPath")
+    return normalized_name(str(key)) == "sink" and isinstance(value, os.PathLike)
 
 
 def _with_local_sink(request: Mapping[str, Any], sink_key: str) -> dict[str, Any]:

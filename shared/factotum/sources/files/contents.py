@@ -157,6 +157,7 @@ class FileRowsReader:
         self._spellings: dict[str, str] = {}
         self.columns_with_rows: dict[str, None] = {}  # in lower case. An incremental load starts with its earlier ones
         self._first_label = self._label = ""
+        self._headings: list[str] = []  # only a file's first block names the columns that are not wanted
         self._usual_names: list[str] = []  # of the latest records that needed no renaming
         self._found: dict[bytes, Json] = {}
 
@@ -244,10 +245,10 @@ class FileRowsReader:
                     "If its headings were renamed, map them in columns."
                 )
                 self._context.run.report.fail_unless_allowed(Unreadable(problem, Code.FILES_DIFFER))
-            self._label = label
+            self._label, self._headings = label, names
         if has_rows:
             self._first_label = self._first_label or label
-            self.columns_with_rows |= dict.fromkeys(map(str.casefold, names))
+            self.columns_with_rows |= dict.fromkeys(map(str.casefold, (*self._headings, *names)))
 
     def _first_spellings(self, names: list[str]) -> dict[str, str]:
         """Map each name to its first spelling. Names that differ only in letter case within one file stay apart."""
