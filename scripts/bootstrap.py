@@ -35,7 +35,8 @@ def once(stamp: Path, inputs: list[Path], install: Callable[[], None]) -> None:
         stamp.write_text(digest)
 
 
-def python_environment(name: str, *requirements: str, python: str | Path = sys.executable) -> Path:
+def python_environment(name: str, *requirements: str, python: str | Path = sys.executable, alone: bool = False) -> Path:
+    """Make an environment, and return its Python. With `alone`, the packages come without their own requirements."""
     if sys.version_info < (3, 11):  # noqa: UP036
         sys.exit("Factotum needs Python 3.11 or later.")
     folder = TOOLS / name
@@ -50,6 +51,7 @@ def python_environment(name: str, *requirements: str, python: str | Path = sys.e
             "install",
             "--quiet",
             "--disable-pip-version-check",
+            *(["--no-deps"] if alone else []),
             *(f"-r{file}" for file in requirements),
         )
 

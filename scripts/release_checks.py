@@ -34,10 +34,12 @@ def main() -> None:
     python = development_environment(deployed_python, "dev313")
     # The worker alone, so that the package must bring all that the app needs.
     worker = python_environment("worker313", "tests/release/requirements-worker.txt", python=deployed_python)
+    chdb = python_environment("chdb", "tests/release/requirements-chdb.txt", python=deployed_python, alone=True)
     bicep, adf_python = dotnet_commands(python)
     with tempfile.TemporaryDirectory() as folder:
         tools = installed_copies(python, Path(folder)) | {
             "WORKER_PYTHON": str(worker),
+            "CHDB_PYTHON": str(chdb),
             "DEPLOYMENT_PACKAGE": str(build(Path(folder, "package"), "3.13", f"{platform.machine()}-manylinux_2_34")),
             "BICEP_COMMAND": json.dumps(bicep),
             "ADF_PYTHON_COMMAND": json.dumps(adf_python),

@@ -29,6 +29,7 @@ from sandbox.sharepoint import HOST, SharePoint
 from sandbox.world import start_world
 from tests.file_support import Files
 from tests.memory_storage import memory_storage as memory_storage
+from tests.sinks.delta import repeats
 from tests.support import EACH_DATABASE, GUARD, IS_THOROUGH, ROOT, App, Exporter, Lake, Sql
 from tests.table_support import unsynced_sqlite as unsynced_sqlite
 
@@ -56,8 +57,15 @@ def pytest_collection():
         gc.enable()
 
 
+def pytest_generate_tests(metafunc):
+    if "on_delta" in metafunc.fixturenames and repeats.is_listed(metafunc.module, metafunc.function):
+        cases = [pytest.param(False, id=pytest.HIDDEN_PARAM), pytest.param(True, id="delta", marks=pytest.mark.slow)]
+        metafunc.parametrize("on_delta", cases)
+
+
 @pytest.hookimpl(tryfirst=True)  # before -m picks the tests
 def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if not repeats.is_needless(item)]
     for item in items:
         if (sweep := item.get_closest_marker("sweep")) and not item.callspec.id.startswith(sweep.args):
             item.add_marker(pytest.mark.slow)
@@ -271,10 +279,18 @@ def postgres(world):
 
 
 @pytest.fixture
-def empty_database(request, world, tmp_path, monkeypatch):
+def on_delta():
+    """True in the repeat of a test that tests/sinks/delta/repeats.py lists."""
+    return False
+
+
+@pytest.fixture
+def empty_database(request, world, tmp_path, monkeypatch, on_delta):
     """Puts an empty database, or schema, of one of DATABASES behind the connection `dw`."""
 
     def make(kind):
+        if on_delta:
+            return repeats.local_tables(tmp_path, monkeypatch)
         if kind == "sqlite":
             url = f"sqlite:///{tmp_path / 'dw.sqlite'}"
         else:

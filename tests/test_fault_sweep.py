@@ -8,9 +8,11 @@ import uuid
 from datetime import UTC, datetime
 from urllib.parse import quote, urlencode
 
+import pyarrow as pa
 import pytest
 from azure.core.exceptions import HttpResponseError
 from azure.storage.blob import BlobLeaseClient
+from deltalake import write_deltalake
 
 from factotum.clients import credentials
 from factotum.clients.secrets import lookup
@@ -20,6 +22,7 @@ from sandbox.sharepoint import HOST
 from sandbox.site_list import person
 from sandbox.vendors.cost_details import SIGNATURE, CostDetails
 from sandbox.vendors.events import Event
+from tests.delta_support import TableCopy, comparable
 from tests.faults import faults_after_a_clean_run, for_each_way
 from tests.sign_in_support import start_sign_ins
 from tests.sources.rest.paging.styles import STYLES
@@ -45,6 +48,9 @@ class Scene:
         self.service = azurite.client()
         self.lake = Lake(self.service.create_container(f"c{uuid.uuid4().hex}"))
         self.lake.put("in/a", "in/d/b")
+        self.tables = [
+            TableCopy(self.lake, name, database.parent) for name in ("merged", "log") if "Delta" in operation
+        ]
         self.storage, source = serve(Proxy(azurite.blob_url), tls=True), api(echoing)
         self.sign_ins, signed_in, ways = start_sign_ins(serve, secret, MARKER, has_grace=True)
         self.costs = CostDetails([Event(1, datetime(2026, 1, 1, tzinfo=UTC))])
@@ -62,6 +68,8 @@ class Scene:
             sharepoint.downloads,
             source,
         ]
+        if self.tables:  # ExportApi sweeps the other servers
+            self.servers = [self.storage]
         directory.users[4:] = []
         tasks = sharepoint.add_list(library.site, "Tasks")
         tasks.add_column("Owner", personOrGroup={})
@@ -78,6 +86,14 @@ class Scene:
                 "url": f"{source.url}/items",
                 "params": {"k": secret(f"{MARKER}-2")},
                 "sink": [to_file["sink"], {"connection": "dw", "table": "t", "writeBehavior": "append"}],
+            },
+            "ExportApi to Delta": {
+                "url": f"{source.url}/items",
+                "params": {"k": secret(f"{MARKER}-2")},
+                "sink": [
+                    self.lake.at("merged", format="delta", writeBehavior="upsert", keys="n"),
+                    self.lake.at("log", format="delta", writeBehavior="append"),
+                ],
             },
             **{
                 f"ExportApi by {way}": {"url": f"{signed_in.url}/items", "auth": ways[way]} | to_file
@@ -106,8 +122,12 @@ class Scene:
             self.lake.put("out/rows.csv", "out/list.txt", data=b"old")
         self.library.put("a", b"new"), self.library.put("d/b", b"new")
         self.sql("CREATE TABLE IF NOT EXISTS t (n int)"), self.sql("DELETE FROM t")
-        # Only the export runs as a job: the others would sweep the same job requests again.
-        self.run_id = {"runId": uuid.uuid4().hex} if self.operation == "ExportApi" else {}
+        for table in self.tables:
+            table.drop()
+            with table.changing() as folder:
+                write_deltalake(folder, pa.table({"n": [-1, 1]}))
+        # Only an append runs as a job: the others would sweep the same job requests again.
+        self.run_id = {"runId": uuid.uuid4().hex} if self.operation in ("ExportApi", "ExportApi to Delta") else {}
         for cache in (credentials._slot, credentials._credential):  # as in a new process, so that sign-in is swept too
             cache.cache_clear()
         lookup._cache.clear()
@@ -127,7 +147,8 @@ class Scene:
         blobs = {
             name: sorted(self.lake.read(name).splitlines()) for name in self.lake.names() if name.startswith("out/")
         }
-        return blobs | {"table": self.sql("SELECT n FROM t")}
+        tables = {table.name: comparable(table.rows()) for table in self.tables}
+        return blobs | tables | {"table": self.sql("SELECT n FROM t")}
 
     def own_blobs(self):
         """Those that the last call wrote in the host storage."""
@@ -145,8 +166,9 @@ class Scene:
 
     def leaks(self, *texts):
         stored = [str(blob.metadata) for blob in self.lake.client.list_blobs(include=["metadata"])]
-        stored += [blob.download_blob().readall().decode() for blob in self.own_blobs() if blob.exists()]
+        stored += [blob.download_blob().readall().decode("latin-1") for blob in self.own_blobs() if blob.exists()]
         stored.append(str(self.outputs()))
+        stored += [self.lake.read(name).decode() for name in self.lake.names() if name.endswith(".json")]
         with contextlib.suppress(sqlite3.OperationalError):
             stored.append(str(self.sql("SELECT * FROM factotum_ledger")))
         links = [
@@ -168,6 +190,7 @@ class Scene:
     params=[
         "GetMetadata",
         "ExportApi",
+        "ExportApi to Delta",
         *(f"ExportApi by {way}" for way in SIGN_INS),
         "ExportApi with poll",
         "ExportGraph",

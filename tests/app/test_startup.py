@@ -112,6 +112,11 @@ def test_a_plain_listing_imports_no_storage_sdk_sink_or_arrow(world):
         command = [sys.executable, "-c", LIST_AND_SHOW_MODULES]
         status, *modules = subprocess.check_output(command, cwd=ROOT, env=environment, text=True).split()
     assert status == "200"
-    assert {"azure.storage.blob", "httpx", "factotum.sinks.registry", "factotum.table.table", "pyarrow"}.isdisjoint(
-        modules
-    )
+    assert {
+        "azure.storage.blob",
+        "deltalake",
+        "httpx",
+        "factotum.sinks.registry",
+        "factotum.table.table",
+        "pyarrow",
+    }.isdisjoint(modules)

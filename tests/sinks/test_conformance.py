@@ -8,6 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from decimal import Decimal
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -33,12 +34,14 @@ from factotum.core.errors import Failure
 from factotum.core.run import ReadAttempt, Run
 from factotum.core.text.times import now
 from factotum.flows.delivery import Delivery
+from factotum.sinks.delta.target import DeltaTarget, LocalDeltaTarget
 from factotum.sinks.local import LocalTarget
 from factotum.sinks.reader.target import ReaderTarget
 from factotum.sinks.registry import TARGETS, AnyTarget
 from factotum.sinks.tables.settings import Feature, TableWriteSettings
 from factotum.table.collect import Collector
 from factotum.table.shape import SinkShape
+from tests.delta_support import TableCopy, read_delta
 from tests.formats.readers import read_csv, read_jsonl, read_parquet
 from tests.support import DATABASES
 
@@ -111,6 +114,33 @@ def table(behavior, **settings):
     return {f"{behavior}-{name}": lambda request, name=name: place(request, name) for name in DATABASES}
 
 
+def delta(behavior, **settings):
+    def place(request):
+        lake = request.getfixturevalue("lake")
+        sink = lake.at("table", format="delta", writeBehavior=behavior, **settings)
+        copy = TableCopy(lake, "table", request.getfixturevalue("tmp_path"))
+        missing, keeps_old = sink | {"container": "missing"}, behavior != "replace"
+        return Place(sink, missing, copy.rows, lambda: request.getfixturevalue("storage").requests, keeps_old)
+
+    return {f"{behavior}-delta": place}
+
+
+def local_delta(behavior, **settings):
+    def place(request):
+        folder = request.getfixturevalue("tmp_path") / "table"
+
+        def watch():
+            looked, real = [], Path.is_dir
+            request.getfixturevalue("monkeypatch").setattr(Path, "is_dir", lambda at: looked.append(at) or real(at))
+            return looked
+
+        sink = {"writeBehavior": behavior} | settings
+        at, missing = (sink | {"folderPath": path} for path in (folder, folder / "missing" / "table"))
+        return Place(at, missing, lambda: read_delta(folder), watch, keeps_old=behavior != "replace")
+
+    return {f"local-{behavior}-delta": place}
+
+
 LINES = {
     **blob("out.jsonl", read_jsonl),
     **blob("out.csv", read_csv),
@@ -120,6 +150,10 @@ LINES = {
     **table("replace"),
     **table("append"),
     **table("upsert", keys="id"),
+    **delta("replace"),
+    **delta("append"),
+    **delta("upsert", keys="id"),
+    **local_delta("upsert", keys="id"),
 }
 
 
@@ -142,6 +176,8 @@ def texts(rows):
 
 
 def target_of(sink):
+    if isinstance(sink, dict) and isinstance(sink.get("folderPath"), Path):
+        sink = LocalDeltaTarget.model_validate(sink | {"folderPath": str(sink["folderPath"])})
     return TypeAdapter(AnyTarget).validate_python(sink)
 
 
@@ -149,7 +185,13 @@ def repeats_sqlite(line):
     return line.endswith(tuple(DATABASES[1:]))
 
 
-@pytest.fixture(params=[pytest.param(line, marks=pytest.mark.slow if repeats_sqlite(line) else ()) for line in LINES])
+def slow_if(is_slow, value):
+    return pytest.param(value, marks=pytest.mark.slow if is_slow else ())
+
+
+@pytest.fixture(
+    params=[slow_if(repeats_sqlite(line) or (line.endswith("-delta") and "local" not in line), line) for line in LINES]
+)
 def place(request):
     return LINES[request.param](request)
 
@@ -440,7 +482,9 @@ def place_of(request, model):
 
 
 @pytest.mark.parametrize("features", EXAMPLES, ids="+".join)
-@pytest.mark.parametrize("model", [model for model in TARGETS if issubclass(model, TableWriteSettings)])
+@pytest.mark.parametrize(
+    "model", [slow_if(model is DeltaTarget, model) for model in TARGETS if issubclass(model, TableWriteSettings)]
+)
 def test_a_table_does_what_it_claims_and_refuses_the_rest(request, model, features):
     place, example = place_of(request, model), EXAMPLES[features]
     using = replace(place, sink={key: value for key, value in place.sink.items() if key != "keys"} | example.settings)

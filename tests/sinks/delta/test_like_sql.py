@@ -1,17 +1,22 @@
-"""Any sequence of loads ends the same way for a Delta table as for a SQLite table, and leaves the same rows."""
+"""Any sequence of loads, kills and races leaves a Delta table in Azurite equal to a SQLite table with the same loads."""
 
 import contextlib
+import itertools
 import random
 from decimal import Decimal
 
 import pytest
 import sqlalchemy as sa
+from deltalake import DeltaTable
 
-import factotum
-from tests.delta_support import comparable, read_delta
-from tests.table_support import Feed, on_one_database
+from factotum.core.text import exact
+from sandbox.server import RESET, Response
+from tests.delta_support import TableCopy, comparable, is_commit, read_delta
+from tests.support import IS_THOROUGH
+from tests.table_support import InProcessApp, on_one_database
 
-pytestmark = [pytest.mark.slow, pytest.mark.many_runs]
+pytestmark = pytest.mark.slow
+SEEDS, DAYS = int(__import__("os").environ.get("SEEDS", 0)) or (4 if IS_THOROUGH else 1), 14
 COUNTS = (
     "rows",
     "rowsRemoved",
@@ -75,31 +80,116 @@ def children_load(rng, day):
     return records, sink, some(rng, minRows=[0]) | (cursor if rng.random() < 0.5 else {})
 
 
-def outcome(request):
-    try:
-        (output,) = factotum.run("ExportApi", request)["outputs"]
-    except factotum.Error as error:
-        return error.code
-    return {name: output.get(name) for name in COUNTS}
+class Tables:
+    """A SQLite table and a Delta table. Each kind of day loads both, and checks that the two runs end alike."""
+
+    def __init__(self, rng, make_load, serve, db, storage, copy):
+        self.rng, self.make_load, self.db, self.storage, self.copy = rng, make_load, db, storage, copy
+        delta = copy.lake.at(copy.name, format="delta") | some(rng, partitionBy=["land"])
+        self.places = {"sql": db.sink("", autoCreate=True), "delta": delta}
+        self.api, self.records, self.during_read = serve(self._answer), [], []
+
+    def _answer(self, _):
+        body = exact.encode(self.records)
+        while self.during_read:
+            self.during_read.pop()()
+        return Response(200, body, {"Content-Type": "application/json"})
+
+    def new_load(self, day, *, is_plain=False):
+        """Return a function that runs a load into either table, and returns its counts or its error's code."""
+        records, sink, settings = self.make_load(self.rng, day)
+        if is_plain:  # a lease keeps two runs of an incremental load apart
+            settings.pop("incremental", None), settings.pop("loadName", None)
+        load_name, run_id = settings.get("loadName", "plain").replace(" ", "-"), self.rng.random()
+        print(day, records, sink, settings)
+
+        def run(name):
+            self.records = records
+            own = {"url": f"{self.api.url}/{name}/{load_name}", "runId": f"{name} {run_id}", "pagination": "none"}
+            own |= {"loadName": f"{name} {load_name}", "sink": self.places[name] | sink}
+            reply = InProcessApp("").post("ExportApi", settings | own).json()  # no job, so a twin really runs
+            return (
+                {count: reply["outputs"][0].get(count) for count in COUNTS} if reply["ok"] else reply["error"]["code"]
+            )
+
+        return run
+
+    def in_sql(self):
+        with contextlib.suppress(sa.exc.NoSuchTableError):
+            return comparable(self.db.reflected())
+
+    def overtake(self, load, other):
+        """Call `other` between the load's plan and its commit. Return both results, or only the load's if it has no commit."""
+        results = []
+        self.storage.fail(is_commit, lambda request, handler: results.append(other()) or handler(request), times=1)
+        results.append(load("delta"))
+        self.storage.faults.clear()
+        return results
+
+    def quiet(self, day):
+        load = self.new_load(day)
+        assert load("delta") == load("sql")
+
+    def kill(self, day):
+        """Cut storage off at any request, which may itself have worked. Then send the call again."""
+        load, before, turns, lost = self.new_load(day), self.in_sql(), itertools.count(), []
+        last, is_done = self.rng.choice([None, self.rng.randrange(30)]), self.rng.random() < 0.5
+
+        def cut(request, handler):
+            if is_done and not lost:
+                handler(request)
+            lost.append(request)
+            return RESET
+
+        self.storage.fail(lambda request: lost or (is_commit(request) if last is None else next(turns) == last), cut)
+        first, expected = load("delta"), load("sql")
+        self.storage.faults.clear()
+        if first != expected:
+            assert first == "KeptFailing"
+            assert comparable(self.copy.rows()) in (before, self.in_sql())
+            again = load("delta")
+            assert again == expected or (isinstance(again, dict) and isinstance(expected, dict))
+
+    def twin(self, day):
+        load = self.new_load(day, is_plain=True)
+        first, *later = self.overtake(load, lambda: load("delta"))
+        assert first == load("sql")
+        assert all(isinstance(one, dict) or one == "NewerRunWon" for one in later)
+
+    def newer_run(self, day):
+        load, newer, in_sql = self.new_load(day), self.new_load(day, is_plain=True), []
+        in_delta = self.overtake(load, lambda: newer("delta"))
+        self.during_read += [lambda: in_sql.append(newer("sql"))] * (len(in_delta) - 1)
+        in_sql.append(load("sql"))
+        assert in_delta == in_sql
+
+    def other_writer(self, day):
+        load, condition = self.new_load(day), f"id % 3 = {self.rng.randrange(3)}"
+        if self.in_sql() is None:
+            return self.quiet(day)
+
+        def delete():
+            with self.copy.changing() as folder:
+                DeltaTable(folder).delete(condition)
+                DeltaTable(folder).optimize.compact()
+
+        *deleted, in_delta = self.overtake(load, delete)
+        self.during_read += [lambda: self.db.run(f"DELETE FROM {{T}} WHERE {condition}")] * len(deleted)
+        assert in_delta == load("sql")
+        return None
 
 
 @on_one_database
 @pytest.mark.parametrize("make_load", [flat_load, children_load])
-@pytest.mark.parametrize("seed", range(int(__import__("os").environ.get("SEEDS", 4))))
-def test_a_delta_table_equals_a_sqlite_table(serve, db, tmp_path, make_load, seed):
-    rng, feed, folder = random.Random(seed), Feed(None, serve), tmp_path / "table.delta"
-    places = {"sql": db.sink("", autoCreate=True), "delta": {"folderPath": folder} | some(rng, partitionBy=["land"])}
-    for day in range(12):
-        records, sink, settings = make_load(rng, day)
-        outcomes = []
-        for name, place in places.items():
-            own = {"runId": f"{seed} {day} {name}"} | {"loadName": f"{tmp_path.name} {name} {settings.get('loadName')}"}
-            path = f"/{name}/{settings.get('loadName')}".replace(" ", "-")
-            outcomes.append(outcome(feed.request(records, place | sink, path, **settings | own)))
-        in_sql = None
-        with contextlib.suppress(sa.exc.NoSuchTableError):
-            in_sql = db.reflected()
-        story = f"day {day}: {records} {sink} {settings}"
-        assert outcomes[1] == outcomes[0], story
-        assert comparable(read_delta(folder)) == comparable(in_sql), story
-        print(outcomes[0] if isinstance(outcomes[0], str) else "green")
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_a_delta_table_equals_a_sqlite_table(serve, db, lake, storage, clickhouse, tmp_path, make_load, seed):
+    rng, copy = random.Random(seed), TableCopy(lake, "table", tmp_path)
+    tables = Tables(rng, make_load, serve, db, storage, copy)
+    for day in range(DAYS):
+        kind = rng.choice([tables.quiet, tables.kill, tables.kill, tables.twin, tables.newer_run, tables.other_writer])
+        print(kind.__name__)
+        kind(day)
+        expected, folder = tables.in_sql(), copy.download()
+        assert comparable(read_delta(folder)) == expected
+        if clickhouse and expected is not None:
+            assert comparable(clickhouse(folder)) == expected

@@ -54,6 +54,8 @@ class DeltaLog:
         (self._root / LOG).mkdir()
         self.version = self.checkpoint_version = -1
         self.snapshot: Snapshot | None = None
+        self._operations: dict[int, str] = {}
+        self._newest = ""  # the name of the newest file in the copy
 
     def _local(self, name: str) -> Path:
         return self._root / LOG / name
@@ -61,6 +63,7 @@ class DeltaLog:
     def _download(self, name: str) -> bool:
         if (data := self.folder.read(LOG + name)) is not None:
             self._local(name).write_bytes(data)
+            self._newest = name
         return data is not None
 
     def _unreadable(self, problem: str) -> Failure:
@@ -69,8 +72,7 @@ class DeltaLog:
 
     def refresh(self) -> None:
         """Catch up with the table's newest commit."""
-        last = self._local(_commit_name(self.version))
-        if not (self.snapshot and last.exists() and self.folder.read(LOG + last.name) == last.read_bytes()):
+        if not (self.snapshot and self.folder.read(LOG + self._newest) == self._local(self._newest).read_bytes()):
             self._start_over()  # the table may have been dropped, and made again
             self._download_checkpoint()
         with contextlib.ExitStack() as on_error:
@@ -82,7 +84,7 @@ class DeltaLog:
 
     def _download_checkpoint(self) -> None:
         """Download the newest checkpoint. Listing a long log is slow, so that is only for a pointer that does not serve."""
-        with contextlib.suppress(orjson.JSONDecodeError, KeyError):
+        with contextlib.suppress(ValueError, KeyError, TypeError):
             version = orjson.loads(self.folder.read(LOG + _POINTER) or b"")["version"]
             if self._download(_checkpoint_name(version)):
                 return self._start_at(version)
@@ -118,12 +120,14 @@ class DeltaLog:
             raise self._unreadable(str(error).replace(str(self._root), "").splitlines()[0]) from None
 
     def operations(self, versions: Iterable[int]) -> Iterator[tuple[int, str]]:
-        """Yield the operation of each of these commits that the log still has, such as MERGE."""
+        """Yield the operation of each of these commits, such as MERGE. It is "" if the log has lost the commit."""
         for version in versions:
-            local = self._local(name := _commit_name(version))
-            data = local.read_bytes() if local.exists() else self.folder.read(LOG + name) or b""
-            actions = (orjson.loads(line) for line in data.splitlines() if b'"commitInfo"' in line)
-            yield from ((version, action.get("commitInfo", {}).get("operation", "")) for action in actions)
+            if version not in self._operations:
+                local = self._local(name := _commit_name(version))
+                data = local.read_bytes() if local.exists() else self.folder.read(LOG + name) or b""
+                infos = (orjson.loads(line).get("commitInfo") for line in data.splitlines() if b'"commitInfo"' in line)
+                self._operations[version] = next((info.get("operation", "") for info in infos if info), "")
+            yield version, self._operations[version]
 
     def commit(self, actions: Sequence[Json]) -> bool:
         """Write the next version. Return false if another writer has written it first.
@@ -140,7 +144,7 @@ class DeltaLog:
             if not self.folder.put(LOG + name, data):
                 return False
             unless_committed.pop_all()
-        self.version, self.snapshot = snapshot.version, snapshot
+        self.version, self.snapshot, self._newest = snapshot.version, snapshot, name
         return True
 
     def _make_checkpoint(self) -> Path:

@@ -84,7 +84,7 @@ class Snapshot:
         if low is None or high is None:
             return None
         if pa.types.is_string(high.type) and len(text := high.as_py()) >= STATS_TEXT_LENGTH:
-            high = pa.scalar(text[: STATS_TEXT_LENGTH - 1] + LAST_CHARACTER)
+            high = pa.scalar(max(text, text[: STATS_TEXT_LENGTH - 1] + LAST_CHARACTER))
         # Writers round times, decimals and floats.
         is_exact = pa.types.is_integer(low.type) or pa.types.is_string(low.type) or pa.types.is_date(low.type)
         return (low, high) if is_exact else None

@@ -13,8 +13,9 @@ from factotum.core.codes import Code
 from factotum.core.errors import Failure, bad_request
 from factotum.core.text.exact import Json
 from factotum.formats.delta.snapshot import Snapshot, arrow_field
+from factotum.sinks.delta.ledger import DeltaLedger
 from factotum.sinks.delta.settings import DeltaSettings
-from factotum.sinks.tables.stored import ColumnTraits, Ledger
+from factotum.sinks.tables.stored import ColumnTraits
 from factotum.sinks.tables.widening import CREATED, first_type, wider_type
 from factotum.table import casts
 from factotum.table.cells import Cells
@@ -97,7 +98,7 @@ def arrow_schema(columns: "list[DeltaColumn]") -> pa.Schema:
 class DeltaSchema:
     """A table's columns, with those that a load adds or widens."""
 
-    def __init__(self, snapshot: Snapshot | None, target: DeltaSettings, ledger: Ledger) -> None:
+    def __init__(self, snapshot: Snapshot | None, target: DeltaSettings, ledger: DeltaLedger) -> None:
         self._snapshot, self._target, self._ledger = snapshot, target, ledger
         self._partition_names = [
             name.casefold() for name in (snapshot.metadata.partition_columns if snapshot else target.partition_by)
@@ -107,8 +108,12 @@ class DeltaSchema:
         self.widened: dict[str, DataType] = {}
         self.needs_rewrite = False  # a column has changed its type
         created = {name: parse_type(text) for name, text in (ledger.memo(CREATED) or {}).items()}
-        types = {column.name: column.definition["type"] for column in self.columns}
-        self._own = {name: made for name, made in created.items() if types.get(name) == _type_name(made)}
+        self._own: dict[str, DataType] = {}  # a column that someone has altered is theirs
+        for column in (column for column in self.columns if column.name in created):
+            if column.definition["type"] == _type_name(created[column.name]):
+                self._own[column.name] = created[column.name]
+            elif ledger.restored_at:  # which may have undone a widening
+                self._own[column.name] = type_of(column.field.type)
         if snapshot:
             self.check_partitions()
 

@@ -33,7 +33,7 @@ from factotum.table.conditions import Ordering, Term
 from factotum.table.table import Table
 from factotum.table.values.types import DataType
 
-Inserted = dict[str, list[DataFile]]  # the files of a run's own rows, by the schema that they were written for
+Inserted = dict[str, list[DataFile]]  # the files of a run's own rows, by the table and schema that they are for
 
 
 class DeltaVersion:
@@ -162,7 +162,8 @@ class DeltaVersion:
                 {one.name: given[one] if one in given else nulls(one.field.type) for one in self.schema.columns}
             )
 
-        if (name := repr([self.schema.columns, self.schema.partition_columns])) not in self._inserted:
+        table_id = self.snapshot and self._id  # dropping a table deletes those files too
+        if (name := repr([table_id, self.schema.columns, self.schema.partition_columns])) not in self._inserted:
             self._inserted[name] = self._writer.write_rows(self.schema, map(with_every_column, rows))
         self._files.add(self._inserted[name])
 

@@ -1,5 +1,6 @@
 """Keeps a Delta table healthy with no Spark: joins small files, writes checkpoints, and deletes old files of the app's own."""
 
+import re
 from collections import defaultdict
 from datetime import timedelta
 from urllib.parse import unquote
@@ -21,6 +22,8 @@ _SIZE_CLASSES = (1024 * 1024, 16 * 1024 * 1024)
 _MOST_FILES, _MOST_BYTES = 500, 192 * 1024 * 1024  # joined after one load
 _CLEANED = "_factotum/cleaned"
 _LEAST_AGE = timedelta(days=7)  # Delta's default retention. A younger file may belong to a run that has yet to commit
+# deltalake takes any other spelling for the default, and then forgets removed files too early.
+_RETENTION = re.compile(r"interval (\d{1,6}) (second|minute|hour|day|week)s?")
 _DELETES_AT_ONCE = 8
 
 
@@ -68,9 +71,13 @@ def _compact(log: DeltaLog, target: DeltaSettings) -> None:
 
 def _delete_old_files(log: DeltaLog) -> None:
     """Delete the app's files that no version within the table's retention has."""
-    ledger = DeltaLedger(log)
+    assert log.snapshot
+    given = log.snapshot.metadata.configuration.get("delta.deletedFileRetentionDuration", "interval 1 week")
+    if not (retention := _RETENTION.fullmatch(given)):
+        return
+    ledger, age = DeltaLedger(log), max(_LEAST_AGE, timedelta(**{f"{retention[2]}s": int(retention[1])}))
     in_log = {unquote(str(url)) for action in ("add", "remove") for url in log.action_values(action, "path")}
-    needed, before = in_log | ledger.files | {ledger.path}, now() - _LEAST_AGE
+    needed, today = in_log | ledger.files | {ledger.path}, now()
     own = ((path, at) for path, at in log.folder.files() if OWN_FILE.fullmatch(path) or path.startswith(LEDGERS))
-    old = (path for path, at in own if at < before and path not in needed)
+    old = (path for path, at in own if today - at > age and path not in needed)
     for_each(log.folder.run.deadline, old, log.folder.delete, _DELETES_AT_ONCE)

@@ -29,7 +29,7 @@ _FILE_BYTES = 128 * 1024 * 1024
 _ROW_GROUP_BYTES = 20 * 1024 * 1024  # two are in memory, beside an upsert's keys
 _MOST_PARTITIONS = 10_000  # of one run
 _STATS_COLUMNS = 32  # as Spark keeps
-_FOLDER_CHARACTERS = 60  # of a partition's value. Readers take the value from the log
+_FOLDER_BYTES = 40  # of a partition's name and of its value, before escaping. Readers take both from the log
 
 
 class _CountingFile:
@@ -83,7 +83,9 @@ class FileWriter:
         """Write the rows of one partition, to as many files as they need."""
         columns = [column for column in schema.columns if not column.is_partition]
         stored = arrow_schema(columns)
-        groups = in_groups((self._as_stored(stored, batch) for batch in batches if batch.num_rows), _ROW_GROUP_BYTES)
+        groups = in_groups(
+            (self._as_stored(schema, stored, batch) for batch in batches if batch.num_rows), _ROW_GROUP_BYTES
+        )
         folder = "".join(f"{_escape(name)}={_escape(_as_text(value))}/" for name, value in partition.items())
         files = []
         while waiting := list(itertools.islice(groups, 1)):
@@ -96,14 +98,11 @@ class FileWriter:
             )
         return files
 
-    def _as_stored(self, stored: pa.Schema, batch: pa.RecordBatch) -> pa.RecordBatch:
-        arrays = [batch[name] for name in stored.names]
-        if lacking := [
-            field.name for field, array in zip(stored, arrays, strict=True) if array.null_count and not field.nullable
-        ]:
+    def _as_stored(self, schema: DeltaSchema, stored: pa.Schema, batch: pa.RecordBatch) -> pa.RecordBatch:
+        if lacking := [one.name for one in schema.columns if not one.field.nullable and batch[one.name].null_count]:
             message = f"A new row has no value for {lacking[0]}, which is NOT NULL in {self.folder.label}. Nothing was loaded. Send the field, or allow nulls."
             raise Failure(Code.VALUE_DOES_NOT_FIT, message)
-        return pa.RecordBatch.from_arrays(arrays, schema=stored)
+        return pa.RecordBatch.from_arrays(batch.select(stored.names).columns, schema=stored)
 
     def delete_unused(self, folder: TableFolder) -> None:
         while self.unused:
@@ -122,9 +121,9 @@ def _as_text(value: Any) -> str | None:
 
 def _escape(text: str | None) -> str:
     """Write a name or a value as Hive does in a folder's name. Storage would drop a final dot."""
-    return (
-        "__HIVE_DEFAULT_PARTITION__" if text is None else quote(text[:_FOLDER_CHARACTERS], safe="").replace(".", "%2E")
-    )
+    if text is None:
+        return "__HIVE_DEFAULT_PARTITION__"
+    return quote(text.encode()[:_FOLDER_BYTES].decode(errors="ignore"), safe="").replace(".", "%2E")
 
 
 def _stats(columns: Sequence[DeltaColumn], footer: pq.FileMetaData) -> str:
@@ -149,7 +148,7 @@ def _bound(value: Any, after_a_cut: str) -> Any:
     if isinstance(value, datetime):  # readers allow for the cut to milliseconds
         return value.isoformat(timespec="milliseconds").replace("+00:00", "Z")
     if isinstance(value, str) and len(value) > STATS_TEXT_LENGTH:
-        return value[:STATS_TEXT_LENGTH] + after_a_cut
+        return value if LAST_CHARACTER in value else value[:STATS_TEXT_LENGTH] + after_a_cut
     return value.isoformat() if isinstance(value, date) else value
 
 

@@ -100,10 +100,8 @@ def map_columns(
     for column, source in pairs:
         table.widen_if_needed(column, data, source)
     without_column = _unmatched_fields(leaves, pairs, data, table)
-    if (
-        data.fields and table.exists and target.write_behavior == "replace" and data.rows
-    ):  # new columns alone are another dataset
-        _check_match(pairs, leaves, table)
+    if data.fields and table.exists and target.write_behavior == "replace" and data.rows and not read_result.is_blank:
+        _check_match(pairs, leaves, table)  # new columns alone are another dataset
     if target.auto_create:
         taken = {column.name.casefold() for column in table.columns}
         pairs += [(table.add(leaf), leaf) for leaf in without_column if leaf.name.casefold() not in taken]

@@ -1,0 +1,122 @@
+"""Whole runs into Delta tables: several sinks, failures, dry runs and the ways to name a table."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pyarrow as pa
+import pytest
+from deltalake import write_deltalake
+
+import factotum
+from sandbox.server import Response
+from sandbox.sharepoint import HOST
+from tests.delta_support import TableCopy, is_commit, read_delta
+from tests.load_support import run_command
+
+pytestmark = pytest.mark.slow
+CURSOR = {"incremental": {"cursorField": "id", "parameter": "since"}}
+
+
+def sink_of(lake, name, behavior, **more):
+    return lake.at(name, format="delta", writeBehavior=behavior, **more)
+
+
+@pytest.mark.parametrize("options", [CURSOR, {}], ids=["incremental", "plain"])
+@pytest.mark.parametrize("failing", ["first", "second", "out/", "log"])
+def test_a_repeat_finishes_the_other_sinks(feed, lake, storage, tmp_path, failing, options):
+    upserts = [sink_of(lake, name, "upsert", keys="id") for name in ("first", "second")]
+    sinks = [sink_of(lake, "log", "append"), lake.at("out", fileName="{runId}.jsonl"), *upserts]
+    feed.ok([{"id": 1}], sinks, runId="one", **options)
+
+    def publishes(request):
+        return is_commit(request) or (
+            request.method == "PUT" and "/out/" in request.path and request.query.get("comp") != "block"
+        )
+
+    def tables():
+        return [len(TableCopy(lake, name, tmp_path).rows()) for name in ("first", "second", "log")]
+
+    storage.fail(lambda request: f"/{failing}" in request.path and publishes(request), Response(503))
+    feed.fails([{"id": 2}], sinks, 502, runId="two", **options)
+    assert tables() == {"first": [1, 1, 1], "second": [2, 1, 1]}.get(failing, [2, 2, 1])
+    storage.faults.clear()
+    feed.ok([{"id": 2}], sinks, runId="two", **options)
+    assert tables() == [2, 2, 2]
+    assert lake.lines("out/two.jsonl") == [{"id": 2}]
+
+
+def test_staged_files_are_gone_after_a_failure(feed, lake):
+    sinks = [
+        sink_of(lake, "first", "upsert", keys="id", partitionBy="land"),
+        sink_of(lake, "second", "upsert", keys="land"),
+    ]
+    feed.ok([{"id": 1, "land": "a"}], sinks)
+    before = lake.names()
+    assert feed.fails([{"id": n, "land": "b"} for n in (1, 2)], sinks).startswith("DuplicateKeys")
+    assert lake.names() == before
+
+
+@pytest.mark.parametrize("behavior", ["append", "replace"])
+def test_a_table_that_is_made_again_during_a_run_gets_whole_files(feed, lake, storage, tmp_path, behavior):
+    first, second = sink_of(lake, "first", "upsert", keys="id"), sink_of(lake, "second", behavior)
+    copy = TableCopy(lake, "second", tmp_path)
+    feed.ok([{"id": 1}], [first, second], runId="one")
+
+    def make_again(request, handler):
+        copy.drop()
+        with copy.changing() as folder:
+            write_deltalake(folder, pa.table({"id": pa.array([], pa.int64())}))
+        return handler(request)
+
+    storage.fail(is_commit, make_again, times=1)
+    feed.ok([{"id": 2}], [first, second], runId="two")
+    assert copy.rows() == [{"id": 2}]
+
+
+def test_runs_that_create_a_table_at_once_all_append(direct, api, lake, tmp_path):
+    request = {"url": api(lambda request: [{"id": int(request.query["n"])}]).url, "pagination": "none"}
+    request |= {"sink": sink_of(lake, "log", "append")}
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: direct.ok("ExportApi", request | {"params": {"n": n}, "runId": f"run {n}"}), range(4)))
+    assert sorted(row["id"] for row in TableCopy(lake, "log", tmp_path).rows()) == [0, 1, 2, 3]
+
+
+def test_a_lists_changes_reach_a_table_with_the_advised_names(sharepoint, library, folder):
+    tasks = sharepoint.add_list(library.site, "Tasks")
+    tasks.add(Title="stays"), tasks.add(Title="goes")
+    request = {"url": f"https://{HOST}/sites/Finance/Lists/Tasks", "incremental": True, "columnNames": "snake_case"}
+    request |= {"sink": {"folderPath": folder, "writeBehavior": "upsert", "keys": "id"}}
+    factotum.run("ExportSharePointList", request)
+    tasks.remove(2), tasks.edit(1, Title="changed"), tasks.add(Title="new")
+    factotum.run("ExportSharePointList", request)
+    assert sorted((row["id"], row["title"]) for row in read_delta(folder)) == [(1, "changed"), (3, "new")]
+
+
+def test_a_dry_run_writes_nothing(load, folder):
+    load([{"id": 1, "n": 1}], request={"dryRun": True})
+    assert not folder.exists()
+    load([{"id": 1, "n": 1}])
+    before = set(folder.rglob("*"))
+    said = load([{"id": 1, "n": "x", "note": "y"}], request={"dryRun": True})
+    assert "'columnsAdded': ['note'], 'columnsWidened': ['n']" in str(said)
+    assert set(folder.rglob("*")) == before
+
+
+@pytest.mark.parametrize("behavior", ["upsert", "append"])
+def test_a_first_run_with_no_columns_makes_no_table_and_its_load_goes_on(load, folder, behavior):
+    request = {"incremental": CURSOR["incremental"] | {"initialValue": 0}, "minRows": 0}
+    for records in ([], [], [{"id": 1}], [{"id": 2}]):
+        load(records, behavior, request)
+        assert (read_delta(folder) is None) == (not records)
+    assert sorted(row["id"] for row in read_delta(folder)) == [1, 2]
+
+
+def test_out_writes_a_table(api, folder):
+    for record, flags in (
+        ({"id": 1}, []),
+        ({"id": 2}, []),
+        ({"id": 3}, ["--sink", '{"writeBehavior": "upsert", "keys": "id"}']),
+    ):
+        run_command(
+            "run", "ExportApi", "--url", api([record]).url, "--pagination", "none", "--out", str(folder), *flags
+        )
+    assert sorted(row["id"] for row in read_delta(folder)) == [2, 3]
