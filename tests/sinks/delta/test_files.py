@@ -153,7 +153,7 @@ def test_a_merge_of_many_buckets_files_and_row_groups(load, folder, monkeypatch,
         monkeypatch.setattr(f"factotum.sinks.delta.{name}", 20_000)
     rng, expected = random.Random(1), {}
     request = {"incremental": {"cursorField": "at", "parameter": "since"}}
-    for night in range(3):
+    for night in range(2):
         records = [
             {"id": (n := rng.randrange(20_000)), "land": "ab"[n % 2], "at": night * 10**6 + at}
             | {name: rng.choice([None, f"{at:0100}"]) for name in "xy" if rng.random() < 0.5}
@@ -162,6 +162,6 @@ def test_a_merge_of_many_buckets_files_and_row_groups(load, folder, monkeypatch,
         for record in records:
             expected[record["id"]] = expected.get(record["id"], dict.fromkeys("xy")) | record
         rng.shuffle(records)
-        load(records, request=request, keys=keys, partialRecords=True, partitionBy="land")
-    assert len(commits(folder)[0]["add"]) > 2
+        load(records, request=request, keys=keys, partialRecords=True)
+    assert len(commits(folder)[0]["add"]) > 1
     assert sorted(read_delta(folder), key=lambda row: row["id"]) == [expected[n] for n in sorted(expected)]

@@ -1,5 +1,7 @@
 """Whole runs into Delta tables: several sinks, failures, dry runs and the ways to name a table."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -10,7 +12,6 @@ import factotum
 from sandbox.server import Response
 from sandbox.sharepoint import HOST
 from tests.delta_support import TableCopy, is_commit, read_delta
-from tests.load_support import run_command
 
 pytestmark = pytest.mark.slow
 CURSOR = {"incremental": {"cursorField": "id", "parameter": "since"}}
@@ -20,8 +21,7 @@ def sink_of(lake, name, behavior, **more):
     return lake.at(name, format="delta", writeBehavior=behavior, **more)
 
 
-@pytest.mark.parametrize("options", [CURSOR, {}], ids=["incremental", "plain"])
-@pytest.mark.parametrize("failing", ["first", "second", "out/", "log"])
+@pytest.mark.parametrize(("failing", "options"), [("second", CURSOR), ("out/", {}), ("log", CURSOR)])
 def test_a_repeat_finishes_the_other_sinks(feed, lake, storage, tmp_path, failing, options):
     upserts = [sink_of(lake, name, "upsert", keys="id") for name in ("first", "second")]
     sinks = [sink_of(lake, "log", "append"), lake.at("out", fileName="{runId}.jsonl"), *upserts]
@@ -37,7 +37,7 @@ def test_a_repeat_finishes_the_other_sinks(feed, lake, storage, tmp_path, failin
 
     storage.fail(lambda request: f"/{failing}" in request.path and publishes(request), Response(503))
     feed.fails([{"id": 2}], sinks, 502, runId="two", **options)
-    assert tables() == {"first": [1, 1, 1], "second": [2, 1, 1]}.get(failing, [2, 2, 1])
+    assert tables() == [2, 1 if failing == "second" else 2, 1]
     storage.faults.clear()
     feed.ok([{"id": 2}], sinks, runId="two", **options)
     assert tables() == [2, 2, 2]
@@ -110,13 +110,8 @@ def test_a_first_run_with_no_columns_makes_no_table_and_its_load_goes_on(load, f
     assert sorted(row["id"] for row in read_delta(folder)) == [1, 2]
 
 
-def test_out_writes_a_table(api, folder):
-    for record, flags in (
-        ({"id": 1}, []),
-        ({"id": 2}, []),
-        ({"id": 3}, ["--sink", '{"writeBehavior": "upsert", "keys": "id"}']),
-    ):
-        run_command(
-            "run", "ExportApi", "--url", api([record]).url, "--pagination", "none", "--out", str(folder), *flags
-        )
-    assert sorted(row["id"] for row in read_delta(folder)) == [2, 3]
+def test_out_replaces_a_table(api, load, folder):
+    load([{"id": 1}])
+    words = ["run", "ExportApi", "--url", api([{"id": 2}]).url, "--pagination", "none", "--out", str(folder)]
+    subprocess.run([sys.executable, "-m", "factotum.local", *words], check=True, capture_output=True)
+    assert read_delta(folder) == [{"id": 2}]

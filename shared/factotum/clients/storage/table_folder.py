@@ -111,8 +111,7 @@ class LocalTableFolder:
         return None
 
     def open(self, path: str, size: int) -> IO[bytes]:
-        with self._explaining_errors():
-            return (self._root / path).open("rb")
+        return (self._root / path).open("rb")
 
     def put(self, path: str, data: bytes, *, overwrite: bool = False) -> bool:
         final = self._root / path

@@ -1,6 +1,8 @@
 """Reads the files of a Delta table as rows of its present schema."""
 
+import contextlib
 from collections.abc import Iterator
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,9 +25,15 @@ def read_file(folder: TableFolder, file: DataFile, schema: pa.Schema) -> Iterato
 
 
 def _stored_batches(folder: TableFolder, file: DataFile, wanted: set[str]) -> Iterator[pa.RecordBatch]:
+    with _opened(folder, file) as content:
+        yield from read_batches(folder.run.memory, content, lambda name: name.casefold() in wanted)
+
+
+@contextlib.contextmanager
+def _opened(folder: TableFolder, file: DataFile) -> Iterator[IO[bytes]]:
     try:
         with folder.open(file.path, file.size) as content:
-            yield from read_batches(folder.run.memory, content, lambda name: name.casefold() in wanted)
+            yield content
     except (pa.ArrowException, OSError, Refusal) as error:
         if isinstance(error, Refusal) and error.service_status != 404:
             raise
@@ -46,5 +54,5 @@ def _column(field: pa.Field, file: DataFile, stored: pa.Array | None, rows: int)
 def rows_in(folder: TableFolder, file: DataFile) -> int:
     if file.rows is not None:
         return file.rows
-    with folder.open(file.path, file.size) as content:
+    with _opened(folder, file) as content:
         return int(pq.read_metadata(content).num_rows)
