@@ -28,6 +28,12 @@ def test_a_widened_key_still_finds_its_rows(load, folder, keys, wider):
     assert comparable(read_delta(folder)) == comparable([*new, {"id": 9, "land": "a", "note": "old"}])
 
 
+def test_a_widening_that_a_stored_value_would_not_survive_is_red(load, folder):
+    load(old := [{"id": 1, "n": Decimal("1234567890123456789012345678.5")}])
+    assert load.refused([{"id": 2, "n": Decimal("0.123456789012")}]).startswith("ValueDoesNotFit")
+    assert read_delta(folder) == old and len(list(folder.glob("*.parquet"))) == 1
+
+
 def test_a_partition_column_widens_only_to_text(load, folder):
     load([{"id": 1, "part": 7}, {"id": 2, "part": None}], partitionBy="part")
     assert "columnTypes" in load.refused([{"id": 3, "part": Decimal("7.5")}])

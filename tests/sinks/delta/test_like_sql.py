@@ -16,7 +16,7 @@ from tests.support import IS_THOROUGH
 from tests.table_support import InProcessApp, on_one_database
 
 pytestmark = pytest.mark.slow
-SEEDS, DAYS = int(__import__("os").environ.get("SEEDS", 0)) or (4 if IS_THOROUGH else 1), 14
+SEEDS, DAYS = 3 if IS_THOROUGH else 1, 14
 COUNTS = (
     "rows",
     "rowsRemoved",

@@ -64,6 +64,14 @@ def test_not_null_holds(load, folder, record, partition_by):
     assert read_delta(folder) == [{"id": 1, "land": "a"}]
 
 
+def test_the_length_of_a_varchar_holds(load, folder):
+    code = pa.field("code", pa.string(), metadata={"__CHAR_VARCHAR_TYPE_STRING": "varchar(2)"})
+    write_deltalake(folder, pa.table([[1], ["a"]], pa.schema([("id", pa.int64()), code])))
+    assert load.refused([{"id": 1, "code": "abc"}]).startswith("ValueDoesNotFit")
+    load([{"id": 1, "code": "éé"}])
+    assert read_delta(folder) == [{"id": 1, "code": "éé"}]
+
+
 def test_a_new_column_keeps_the_properties_and_comments(load, folder):
     schema = pa.schema([pa.field("id", pa.int64(), metadata={"comment": "The key"})])
     facts = {

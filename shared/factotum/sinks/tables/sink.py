@@ -36,7 +36,7 @@ _DRIFT = {
 _NAMED_AT_MOST = 200
 _FLAGS = "flags"  # the ledger's entry for the fields of `deleteWhere` that some record has had
 T = TypeVar("T")
-Load = TypeVar("Load", bound=TableLoad)
+LoadT = TypeVar("LoadT", bound=TableLoad)
 
 
 class TableSink(abc.ABC):
@@ -174,7 +174,7 @@ class TableSink(abc.ABC):
         location = self.target.destination | {"writeBehavior": self.target.write_behavior}
         return location | {"rows": self._rows} | {kind: names[:_NAMED_AT_MOST] for kind, names in mapping.drift.items()}
 
-    def _begin(self, mapping: ColumnMapping, make_load: Callable[..., Load]) -> Load | None:
+    def _begin(self, mapping: ColumnMapping, make_load: Callable[..., LoadT]) -> LoadT | None:
         """Change the table's definition, record the run, and return the load.
 
         Return None if there is nothing to load.
