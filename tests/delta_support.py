@@ -115,6 +115,11 @@ class TableCopy:
             self.lake.client.upload_blob(name, (self.root / name).read_bytes())
 
 
+def _in_order(rows):
+    """Sort rows, since deltalake reads a table's files in any order."""
+    return sorted(rows, key=lambda row: [(value is None, value) for value in row.values()])
+
+
 @dataclass
 class DeltaDatabase:
     """Stands in for `Sql`, so that a test of a SQL table can run on a Delta table in the folder `root`."""
@@ -129,7 +134,7 @@ class DeltaDatabase:
         return place | {"writeBehavior": behavior, "autoCreate": False} | more
 
     def reflected(self):
-        return sorted(read_delta(self.root / "Items"), key=lambda row: [(v is None, v) for v in row.values()])
+        return _in_order(read_delta(self.root / "Items"))
 
     def rows(self, columns="*"):
         return self.run(f"SELECT {columns} FROM {{T}} ORDER BY 1")
@@ -156,6 +161,6 @@ class DeltaDatabase:
             return []
         schema = pa.schema(DeltaTable(self.root / name).schema().to_arrow())
         copy.execute(f"CREATE TABLE {name} ({json.dumps(schema.names)[1:-1]})")
-        plain = ([v if isinstance(v, int | float | None) else str(v) for v in row.values()] for row in rows)
+        plain = ([v if isinstance(v, int | float | None) else str(v) for v in row.values()] for row in _in_order(rows))
         copy.executemany(f"INSERT INTO {name} VALUES ({','.join('?' * len(schema))})", plain)
         return schema

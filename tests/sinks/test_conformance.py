@@ -172,7 +172,10 @@ def texts(rows):
     def text(value):
         return None if value is None else f"{value:f}".rstrip("0") if isinstance(value, Decimal) else str(value)
 
-    return sorted(({name: text(value) for name, value in row.items()} for row in rows), key=lambda row: row["id"])
+    return sorted(
+        ({name: text(value) for name, value in row.items()} for row in rows),
+        key=lambda row: (row["id"], str(row.get("note"))),
+    )
 
 
 def target_of(sink):
