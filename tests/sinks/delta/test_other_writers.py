@@ -145,9 +145,10 @@ def test_a_log_that_starts_at_a_checkpoint(load, folder, damage):
 
 
 def test_a_log_with_a_gap_is_refused(load, folder):
-    for n in range(3):
+    for n in range(4):
         load([{"id": n}])
-    (folder / f"_delta_log/{1:020}.json").unlink()
+    for version in (1, 2):
+        (folder / f"_delta_log/{version:020}.json").unlink()
     assert "version 1 is missing" in load.refused([{"id": 3}])
 
 

@@ -83,6 +83,7 @@ def test_only_our_own_unused_files_go_and_only_past_retention(load, folder, rete
     assert {path for path in before if not path.exists()} == ({replaced, folder / orphan} if is_deleted else set())
     assert len(list(folder.glob("_factotum/ledgers/*.json"))) == (8 if is_deleted else 10)
     assert len(read_delta(folder)) == 9
+    assert (folder / "_delta_log/_last_checkpoint").exists() != (retention in ("30 days", "interval 4 weeks 2 days"))
 
 
 def test_an_old_file_stays_while_a_version_within_retention_has_it(load, folder):

@@ -52,7 +52,7 @@ class DeltaLog:
     def _start_over(self) -> None:
         shutil.rmtree(self._root / LOG, ignore_errors=True)
         (self._root / LOG).mkdir()
-        self.version = self.checkpoint_version = -1
+        self.version = self.checkpoint_version = self._newest_listed = -1
         self.snapshot: Snapshot | None = None
         self._operations: dict[int, str] = {}
         self._newest = ""  # the name of the newest file in the copy
@@ -89,13 +89,14 @@ class DeltaLog:
             if self._download(_checkpoint_name(version)):
                 return self._start_at(version)
         names = {path.removeprefix(LOG) for path, _ in self.folder.files(LOG)}
+        self._newest_listed = max((int(name[:20]) for name in names if name[:20].isdecimal()), default=-1)
         parts = defaultdict(list)
         for found in filter(None, map(_CHECKPOINT.fullmatch, names)):
             parts[int(found[1]), int(found[2] or 1)].append(found[0])
         newest = max((key for key, found in parts.items() if len(found) == key[1]), default=None)
         if newest and all(map(self._download, parts[newest])):
             return self._start_at(newest[0])
-        if _commit_name(0) not in names and any(name[:20].isdecimal() for name in names):
+        if _commit_name(0) not in names and self._newest_listed >= 0:
             raise self._unreadable("it has neither its first commit nor a classic checkpoint")
         return None
 
@@ -108,7 +109,8 @@ class DeltaLog:
             while self._download(_commit_name(self.version + 1)):
                 self.version += 1
             # A commit into a gap would rewrite history. Two commits may also have come since the last look.
-            if self.snapshot or self.folder.read(LOG + _commit_name(self.version + 2)) is None:
+            has_later = self.version < self._newest_listed
+            if self.snapshot or not (has_later or self.folder.read(LOG + _commit_name(self.version + 2))):
                 return
             if self.folder.read(LOG + _commit_name(self.version + 1)) is None:
                 raise self._unreadable(f"version {self.version + 1} is missing")

@@ -22,19 +22,22 @@ _SIZE_CLASSES = (1024 * 1024, 16 * 1024 * 1024)
 _MOST_FILES, _MOST_BYTES = 500, 192 * 1024 * 1024  # joined after one load
 _CLEANED = "_factotum/cleaned"
 _LEAST_AGE = timedelta(days=7)  # Delta's default retention. A younger file may belong to a run that has yet to commit
-# deltalake takes any other spelling for the default, and then forgets removed files too early.
+# deltalake takes any other spelling for the default, and its checkpoint would forget removed files too early.
 _RETENTION = re.compile(r"interval (\d{1,6}) (second|minute|hour|day|week)s?")
 _DELETES_AT_ONCE = 8
 
 
 def keep_healthy(log: DeltaLog, target: DeltaSettings) -> None:
     """Do what is due after a load. The checkpoint comes first, since every later run needs it."""
+    assert log.snapshot
+    given = log.snapshot.metadata.configuration.get("delta.deletedFileRetentionDuration", "interval 1 week")
+    retention = _RETENTION.fullmatch(given)
     is_due = log.version - max(0, log.checkpoint_version) >= _CHECKPOINT_INTERVAL
-    if is_due:
+    if retention and is_due:
         log.write_checkpoint()
     _compact(log, target)
-    if is_due and log.folder.read(_CLEANED) != (today := now().date().isoformat().encode()):
-        _delete_old_files(log)
+    if retention and is_due and log.folder.read(_CLEANED) != (today := now().date().isoformat().encode()):
+        _delete_old_files(log, max(_LEAST_AGE, timedelta(**{f"{retention[2]}s": int(retention[1])})))
         log.folder.put(_CLEANED, today, overwrite=True)
 
 
@@ -69,13 +72,9 @@ def _compact(log: DeltaLog, target: DeltaSettings) -> None:
         writer.delete_unused(log.folder)
 
 
-def _delete_old_files(log: DeltaLog) -> None:
+def _delete_old_files(log: DeltaLog, age: timedelta) -> None:
     """Delete the app's files that no version within the table's retention has."""
-    assert log.snapshot
-    given = log.snapshot.metadata.configuration.get("delta.deletedFileRetentionDuration", "interval 1 week")
-    if not (retention := _RETENTION.fullmatch(given)):
-        return
-    ledger, age = DeltaLedger(log), max(_LEAST_AGE, timedelta(**{f"{retention[2]}s": int(retention[1])}))
+    ledger = DeltaLedger(log)
     in_log = {unquote(str(url)) for action in ("add", "remove") for url in log.action_values(action, "path")}
     needed, today = in_log | ledger.files | {ledger.path}, now()
     own = ((path, at) for path, at in log.folder.files() if OWN_FILE.fullmatch(path) or path.startswith(LEDGERS))
