@@ -33,6 +33,13 @@ def with_out(operation: Operation, command: Command, path: str) -> dict[str, Any
     _use_the_whole_disk()
     others = {key: value for key, value in command.request().items() if normalized_name(key) != "sink"}
     if table := local_table(path, merge_requests(in_file, typed)):
+        if any(
+            normalized_name(key) == "incremental" and value not in (None, False, "false")
+            for key, value in others.items()
+        ):
+            raise bad_request(
+                "incremental cannot go with --out, since a trial would move the real load on. Leave it out."
+            )
         return others | {"sink": table}
     kept = merge_requests(_settings_for_file(in_file, path), _settings_for_file(typed, path))
     csv_flags = {key: value for key, value in command.flags.items() if key in FILE_KEYS}

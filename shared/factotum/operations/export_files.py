@@ -274,10 +274,12 @@ def _find_table(request: ExportFilesRequest, run: Run, folder: Folder, info: Sou
         return None
     request.check_reads_whole_table()
     from factotum.clients.storage.table_folder import BlobTableFolder
-    from factotum.sources.files.delta import DeltaSource  # only a Delta table imports deltalake
+    from factotum.sources.files.delta import DeltaTableSource  # only a Delta table imports deltalake
 
     path = _store_and_folder(request)[1]
-    return DeltaSource(info, BlobTableFolder(run, folder.container, as_prefix(path)), path, wanted_columns(request))
+    return DeltaTableSource(
+        info, BlobTableFolder(run, folder.container, as_prefix(path)), path, wanted_columns(request)
+    )
 
 
 def _open_landing(request: ExportFilesRequest, run: Run, folder: Folder) -> Landing | None:

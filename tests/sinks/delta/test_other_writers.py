@@ -217,6 +217,31 @@ def test_after_a_restore_a_load_is_red_until_a_reset(load, folder, behavior):
     assert ids(folder) == [1, 2, 3, 4] + [9] * (behavior == "upsert")
 
 
+@pytest.mark.parametrize(("change", "is_red"), [("restore", True), ("optimize", False)])
+def test_commits_that_have_left_the_log_are_judged_by_the_rows(load, folder, change, is_red):
+    for n in (1, 2):
+        load([{"id": n}], request=CURSOR)
+    DeltaTable(folder).restore(0) if change == "restore" else DeltaTable(folder).optimize.compact()
+    DeltaTable(folder).alter.set_table_description("later")
+    DeltaTable(folder).create_checkpoint()
+    for version in range(3):
+        (folder / f"_delta_log/{version:020}.json").unlink()
+    if is_red:
+        assert load.refused([{"id": 3}], request=CURSOR).startswith("TableBehind")
+    else:
+        assert load([{"id": 3}], request=CURSOR)["rows"] == 1
+
+
+def test_after_another_writer_overwrites_the_table_a_load_is_red(load, folder):
+    for n in (1, 2):
+        load([{"id": n}], request=CURSOR)
+    write_deltalake(folder, pa.table({"id": [1, 2]}), mode="overwrite")
+    assert '"allow": ["TableBehind"]' in load.refused([{"id": 3}], request=CURSOR)
+    load([{"id": 3}], request=CURSOR | {"allow": ["TableBehind"]})
+    load([{"id": 4}], request=CURSOR)
+    assert ids(folder) == [1, 2, 3, 4]
+
+
 def test_a_column_widens_again_after_a_restore(load, folder):
     load([{"id": 1, "n": 1}])
     load([{"id": 2, "n": "x"}])

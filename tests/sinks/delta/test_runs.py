@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
-from deltalake import write_deltalake
+from deltalake import DeltaTable, write_deltalake
 
 import factotum
 from sandbox.server import Response
@@ -115,3 +115,28 @@ def test_out_replaces_a_table(api, load, folder):
     words = ["run", "ExportApi", "--url", api([{"id": 2}]).url, "--pagination", "none", "--out", str(folder)]
     subprocess.run([sys.executable, "-m", "factotum.local", *words], check=True, capture_output=True)
     assert read_delta(folder) == [{"id": 2}]
+
+
+def test_out_does_not_move_a_real_load_on(api, folder):
+    request = ["--url", api([{"id": 2}]).url, "--incremental", '{"cursorField": "id", "parameter": "since"}']
+    words = ["run", "ExportApi", *request, "--sink", '{"writeBehavior": "upsert", "keys": "id"}', "--out", str(folder)]
+    ran = subprocess.run([sys.executable, "-m", "factotum.local", *words], capture_output=True, text=True, check=False)
+    assert ran.returncode and "incremental cannot go with --out" in ran.stdout + ran.stderr and not folder.exists()
+
+
+def test_a_replace_gives_a_column_its_declared_type(load, folder):
+    load([{"id": 1, "day": "2026-01-31"}], "replace")
+    load([{"id": 1, "day": "2026-02-01"}], "replace", columnTypes={"day": "date", "id": "double"})
+    assert [(field.name, field.type.type) for field in DeltaTable(folder).schema().fields] == [
+        ("id", "double"),
+        ("day", "date"),
+    ]
+    assert [str(row["day"]) for row in read_delta(folder)] == ["2026-02-01"]
+
+
+def test_a_key_that_the_rows_lack_is_red(load, folder):
+    load([{"id": 1}])
+    assert "region is now a key" in load.refused([{"id": 1, "region": "a"}], keys="id,region")
+    load([{"id": 1, "region": "a"}])
+    load([{"id": 1, "region": "a"}], keys="id,region")
+    assert read_delta(folder) == [{"id": 1, "region": "a"}]

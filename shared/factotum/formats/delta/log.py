@@ -10,7 +10,7 @@ import shutil
 import tempfile
 import weakref
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import orjson
@@ -54,7 +54,7 @@ class DeltaLog:
         (self._root / LOG).mkdir()
         self.version = self.checkpoint_version = self._newest_listed = -1
         self.snapshot: Snapshot | None = None
-        self._operations: dict[int, str] = {}
+        self._infos: dict[int, Json | None] = {}
         self._newest = ""  # the name of the newest file in the copy
 
     def _local(self, name: str) -> Path:
@@ -121,15 +121,15 @@ class DeltaLog:
         except DeltaError as error:
             raise self._unreadable(str(error).replace(str(self._root), "").splitlines()[0]) from None
 
-    def operations(self, versions: Iterable[int]) -> Iterator[tuple[int, str]]:
-        """Yield the operation of each of these commits, such as MERGE. It is "" if the log has lost the commit."""
-        for version in versions:
-            if version not in self._operations:
-                local = self._local(name := _commit_name(version))
-                data = local.read_bytes() if local.exists() else self.folder.read(LOG + name) or b""
-                infos = (orjson.loads(line).get("commitInfo") for line in data.splitlines() if b'"commitInfo"' in line)
-                self._operations[version] = next((info.get("operation", "") for info in infos if info), "")
-            yield version, self._operations[version]
+    def commit_info(self, version: int) -> Json | None:
+        """Return what a commit says of itself, such as its `operation`. Return None if the log no longer has the commit."""
+        if version not in self._infos:
+            local = self._local(name := _commit_name(version))
+            data = local.read_bytes() if local.exists() else self.folder.read(LOG + name)
+            lines = (line for line in (data or b"").splitlines() if b'"commitInfo"' in line)
+            infos = filter(None, (orjson.loads(line).get("commitInfo") for line in lines))
+            self._infos[version] = None if data is None else next(infos, {})
+        return self._infos[version]
 
     def commit(self, actions: Sequence[Json]) -> bool:
         """Write the next version. Return false if another writer has written it first.

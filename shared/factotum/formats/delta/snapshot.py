@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
@@ -94,3 +94,8 @@ class Snapshot:
             return None
         value = pc.struct_field(self._actions[name].slice(index, 1), [at])[0]
         return value if value.is_valid else None
+
+
+def rows_in_log(files: Iterable[DataFile]) -> int:
+    """Count the rows of some files, as far as the log's statistics show them."""
+    return sum(file.rows or 0 for file in files)

@@ -15,6 +15,7 @@ from factotum.core.errors import Failure
 from factotum.core.hashes import short_hash
 from factotum.core.text.exact import Json
 from factotum.formats.delta.log import DeltaLog
+from factotum.formats.delta.snapshot import rows_in_log
 
 FORMAT_VERSION = 1
 LEDGERS, APPENDS = "_factotum/ledgers/", "_factotum/appends/"
@@ -32,13 +33,22 @@ class DeltaLedger:
         self.path = _BEFORE_THE_TABLE if not self._snapshot else None if number is None else f"{LEDGERS}{number}.json"
         saved = self._read(self.path) if self.path else {}
         self._entries: dict[str, Json] = saved.get("entries", {})  # each has `readAt`, and a `memo` or a `file`
-        # RESTORE takes rows back, and leaves `txn` actions as they are.
-        later = log.operations(range((number >> _RANDOM_BITS) + 1, log.version + 1)) if number else ()
-        self.restored_at: int = max((at for at, name in later if name == "RESTORE"), default=saved.get("restoredAt", 0))
+        self.rows = rows_in_log(self._snapshot.files) if self._snapshot else 0  # a load adds its own changes
+        later = range((number >> _RANDOM_BITS) + 1, log.version + 1) if number else ()
+        rollbacks = (version for version in reversed(later) if self._may_roll_back(log.commit_info(version), saved))
+        self.restored_at: int = next(rollbacks, saved.get("restoredAt", 0))
         self._number = (log.version + 1) << _RANDOM_BITS | secrets.randbits(_RANDOM_BITS)
         self._new_files: dict[str, bytes] = {}
         self._new_once: dict[str, Json] = {}
         self.has_changes = False
+
+    def _may_roll_back(self, info: Json | None, saved: Json) -> bool:
+        """Say whether another writer's commit may have put back older rows, which leaves `txn` actions as they are."""
+        if info is None:  # the log has been cleaned, so only the number of rows can tell
+            return self.rows not in (0, saved.get("rows"))
+        operation, given = info.get("operation", ""), info.get("operationParameters") or {}
+        overwrites_all = given.get("mode") == "Overwrite" and given.get("predicate") in (None, "[]")
+        return operation == "RESTORE" or bool(self.rows and (overwrites_all or "REPLACE TABLE" in operation))
 
     def _read(self, path: str) -> Json:
         saved = orjson.loads(self._folder.read(path) or b"{}")
@@ -97,7 +107,8 @@ class DeltaLedger:
             self._entries.pop(entry, None)
 
     def _encode(self, entries: Json) -> bytes:
-        return orjson.dumps({"version": FORMAT_VERSION, "restoredAt": self.restored_at, "entries": entries})
+        table = {"restoredAt": self.restored_at, "rows": self.rows}
+        return orjson.dumps({"version": FORMAT_VERSION} | table | {"entries": entries})
 
     def save(self, put: Callable[[str, bytes], None]) -> list[Json]:
         """Write the next version's files, and return the actions with which a commit makes them count."""

@@ -112,7 +112,7 @@ class DeltaSchema:
         for column in (column for column in self.columns if column.name in created):
             if column.definition["type"] == _type_name(created[column.name]):
                 self._own[column.name] = created[column.name]
-            elif ledger.restored_at:  # which may have undone a widening
+            elif ledger.restored_at and column.traits.ordering:  # a restore may have undone a widening
                 self._own[column.name] = type_of(column.field.type)
         if snapshot:
             self.check_partitions()
@@ -135,22 +135,27 @@ class DeltaSchema:
             raise bad_request(f"partitionBy must name some of the columns, each once, and not all of them: {names}.")
         if odd := [column for column in columns if column.definition["type"] not in _PARTITION_TYPES]:
             raise bad_request(
-                f"{name} cannot be partitioned by {odd[0].name}, whose type is {odd[0].definition['type']}. "
-                "Use a column of text, whole numbers, flags or dates, and give that type in columnTypes."
+                f"The app cannot write {name} partitioned by {odd[0].name}, whose type is {odd[0].definition['type']}. "
+                "Load a new folder, whose partitionBy names text, whole numbers, flags or dates. Give that type in columnTypes."
             )
 
     def add(self, source: Column) -> DeltaColumn:
         if _NEEDS_COLUMN_MAPPING.search(source.name):
             message = f"""The field {source.name[:200]!r} cannot be a column's name in Delta without column mapping, which the app does not write. Add "columnNames": "snake_case", or rename it with columns."""
             raise Failure(Code.BAD_COLUMN_NAME, message)
-        self.added[source.name] = made = first_type(source)
+        is_double = source.stored_type == DataType(Kind.DOUBLE)  # unlike a database, Delta keeps infinity
+        self.added[source.name] = made = source.stored_type if is_double else first_type(source)
         definition = {"name": source.name, "type": _type_name(made), "nullable": True, "metadata": {}}
         self.columns.append(self._make_column(definition))
         return self.columns[-1]
 
     def widen_if_needed(self, column: DeltaColumn, data: Table, source: Column) -> None:
-        is_own = self._target.auto_create and column.name in self._own
-        if is_own and (wider := wider_type(self._own[column.name], data, source)):
+        if not (self._target.auto_create and (current := self._own.get(column.name))):
+            return
+        # If no old row stays, a declared type need not hold the old values.
+        replaces_all = self._target.write_behavior == "replace" and not self._target.replace_where
+        is_retyped = replaces_all and source.declared and source.declared.name != current.name
+        if wider := source.declared if is_retyped else wider_type(current, data, source):
             self.needs_rewrite |= _type_name(wider) != column.definition["type"]
             self.widened[column.name] = wider
             column.change_type(wider)

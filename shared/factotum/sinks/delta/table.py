@@ -15,7 +15,7 @@ from factotum.core.errors import bad_request
 from factotum.core.text.exact import Json
 from factotum.formats.delta.features import refuse_unwritable
 from factotum.formats.delta.log import DeltaLog
-from factotum.formats.delta.snapshot import DataFile
+from factotum.formats.delta.snapshot import DataFile, rows_in_log
 from factotum.sinks.delta.delivered import NO_IDS, DeliveredKeys
 from factotum.sinks.delta.keys import flat, key_ids, rows_like
 from factotum.sinks.delta.ledger import DeltaLedger
@@ -189,6 +189,7 @@ class DeltaVersion:
     def write_files(self) -> tuple[list[Json], set[str]]:
         """Finish the load's files. Return the actions that commit them, and their paths."""
         removed, added = self._files.rewrite()
+        self.ledger.rows += rows_in_log(added) - rows_in_log(removed)
         if removed and self.snapshot:  # an append, too, replaces a changed file's rows and widens columns
             refuse_unwritable(self.snapshot, only_adds=False)
         operation = "MERGE" if self.target.write_behavior == "upsert" else "WRITE"

@@ -112,10 +112,12 @@ class TableHistory:
         self.run.report.fail_unless_allowed(Failure(Code.TABLE_BEHIND, f"{fact} {fix}{accept}"))
 
     def refuse_unkeyed_rows(self, keys: Sequence[TableColumn]) -> None:
-        """Raise if a new key column is null in the load's earlier rows, because no record could match those rows."""
-        earlier = self._load.get("keys")
-        for key in (key for key in keys if earlier and key.name.casefold() not in earlier and self._has_rows):
-            if key.name in self.table.added or self.table.has_rows(self.table.null_in(key)):
+        """Raise if a new key column is null in the earlier rows, because no record could match those rows."""
+        earlier, table = self._load.get("keys"), self.table
+        for key in keys:
+            is_new_to_load = earlier and key.name.casefold() not in earlier
+            is_added = key.name in table.added and (is_new_to_load or not table.target.delete_missing)
+            if (is_added or is_new_to_load) and self._has_rows and (is_added or table.has_rows(table.null_in(key))):
                 reset = f", and {_RESET}" if self.options.step else ""
                 message = f"{key.name} is now a key, and rows of {self.table.target.table_name} have no value there, so they would be doubled. Fill that column, or empty the table{reset}."
                 raise Failure(Code.TABLE_BEHIND, message)

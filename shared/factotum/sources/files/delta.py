@@ -19,7 +19,7 @@ from factotum.table.parts import SourcePart
 
 
 @dataclass
-class DeltaSource:
+class DeltaTableSource:
     """A `Source` that reads the files of the table's newest version, one at a time."""
 
     info: SourceInfo
