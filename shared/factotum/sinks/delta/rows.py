@@ -10,7 +10,7 @@ from typing import TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from factotum.core.parallel import chain_in_parallel
+from factotum.core.parallel import chain_in_parallel, produce_ahead
 from factotum.formats.delta.files import read_file, rows_in
 from factotum.formats.delta.snapshot import Bounds, DataFile
 from factotum.formats.parquet import release_memory
@@ -36,6 +36,16 @@ def _opposite(mask: FileMask) -> FileMask:
 
 def simplest(mask: Mask) -> FileMask:
     return mask if mask.true_count and mask.false_count else bool(mask.true_count)
+
+
+def _in_chunks(batches: Iterable[tuple[DataFile, pa.RecordBatch]]) -> Iterator[list[tuple[DataFile, pa.RecordBatch]]]:
+    some, size = [], 0
+    for pair in batches:
+        some.append(pair)
+        if (size := size + pair[1].nbytes) >= _SCAN_BYTES:
+            yield some
+            some, size = [], 0
+    yield from filter(None, [some])
 
 
 @dataclass(frozen=True)
@@ -92,14 +102,7 @@ class TableFiles:
         self, files: list[DataFile], columns: Sequence[DeltaColumn], compute: Callable[[ColumnArrays], pa.Array]
     ) -> Iterator[tuple[DataFile, pa.Array]]:
         """Compute a value for each stored row of some files. Yield the values in order, in pieces of one file each."""
-        batches = self.read(files, columns)
-        while True:
-            some, size = [], 0
-            while size < _SCAN_BYTES and (pair := next(batches, None)):
-                some.append(pair)
-                size += pair[1].nbytes
-            if not some:
-                return
+        for some in produce_ahead(self._folder.run.deadline, _in_chunks(self.read(files, columns))):
             release_memory()
             values, start = compute(pa.Table.from_batches([batch for _, batch in some]).columns), 0
             for file, batch in some:
