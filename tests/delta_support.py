@@ -154,7 +154,9 @@ class DeltaDatabase:
             new = [pa.field(one[1], _SQL_TYPES.get(one[2].lower(), pa.string()), not one[3]) for one in columns]
             schema, rows = pa.schema([*schema, *new]), copy.execute(f"SELECT * FROM {name}").fetchall()
         arrays = [pa.array([row[at] for row in rows]).cast(field.type) for at, field in enumerate(schema)]
-        return write_deltalake(self.root / name, pa.table(arrays, schema), mode="overwrite", schema_mode="merge")
+        # A delete and an append, since an overwrite would count as a new table, and a statement does not.
+        DeltaTable(self.root / name).delete()
+        return write_deltalake(self.root / name, pa.table(arrays, schema), mode="append", schema_mode="merge")
 
     def _copy_to(self, copy, name):
         if (rows := read_delta(self.root / name)) is None:

@@ -128,10 +128,9 @@ def test_a_file_that_moves_during_a_copy_is_copied(app, lake, library, once_befo
 @pytest.mark.slow
 def test_a_file_that_moves_just_before_its_download_is_copied(app, lake, library, sharepoint):
     fill(library, "a/1")
-    library.put("b")
 
     def move_first(request, handler):
-        library.move("a/1", "b/1")
+        library.move("a/1", "1")  # to the one folder that is certainly listed already
         return handler(request)
 
     sharepoint.downloads.fail(lambda _: True, move_first, times=1)
