@@ -155,7 +155,8 @@ class DeltaDatabase:
             schema, rows = pa.schema([*schema, *new]), copy.execute(f"SELECT * FROM {name}").fetchall()
         arrays = [pa.array([row[at] for row in rows]).cast(field.type) for at, field in enumerate(schema)]
         # A delete and an append, since an overwrite would count as a new table, and a statement does not.
-        DeltaTable(self.root / name).delete()
+        if not statement.startswith("CREATE"):
+            DeltaTable(self.root / name).delete()
         return write_deltalake(self.root / name, pa.table(arrays, schema), mode="append", schema_mode="merge")
 
     def _copy_to(self, copy, name):
