@@ -44,12 +44,9 @@ class NamedFields:
         self._refuse_unknown([name for name in self._has_field if name not in matched])
         for name in sorted(earlier - optional):
             self._refuse_lost(name)
-        record = {
-            "version": state.FORMAT_VERSION,
-            "matched": sorted(matched),
-            "optional": sorted(optional | self._optional),
-        }
-        if container and remembers and record != saved:
+        known = {"matched": sorted(matched), "optional": sorted(optional | self._optional)}
+        if container and remembers and known != saved:
+            record = {"version": state.FORMAT_VERSION, **known}
             state.create(self._run, container, path, exact.encode(record), overwrite=True)
 
     def _refuse_unknown(self, names: list[str]) -> None:
