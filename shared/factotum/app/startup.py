@@ -28,9 +28,8 @@ def prepare_process() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if sys.platform == "linux":
         with contextlib.suppress(AttributeError):  # only glibc has this
-            ctypes.CDLL(None).mallopt(
-                _M_ARENA_MAX, 1
-            )  # each thread's own arena would keep up to 64 MB that it has freed
+            # Each thread's own arena would keep up to 64 MB that it has freed.
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 @functools.cache

@@ -136,7 +136,10 @@ class _StepTracker:
             self._run.report.warn(message)
         elif moved_to != move.to:
             message = f"Another file took '{move.to}' first, so '{move.path}' went to '{moved_to}'."
-            (self._run.report.warn if move.note else displaced.append)(message)  # a bad file has no rows
+            if move.note:  # a bad file has no rows
+                self._run.report.warn(message)
+            else:
+                displaced.append(message)
 
     @contextlib.contextmanager
     def noting_missing_source(self) -> Iterator[None]:

@@ -30,7 +30,8 @@ class DeltaLedger:
     def __init__(self, log: DeltaLog) -> None:
         self._folder, self._snapshot = log.folder, log.snapshot
         number = self._snapshot.transaction_version(_APP_ID) if self._snapshot else None
-        self.path = _BEFORE_THE_TABLE if not self._snapshot else None if number is None else f"{LEDGERS}{number}.json"
+        committed = None if number is None else f"{LEDGERS}{number}.json"
+        self.path = committed if self._snapshot else _BEFORE_THE_TABLE
         saved = self._read(self.path) if self.path else {}
         self._entries: dict[str, Json] = saved.get("entries", {})  # each has `readAt`, and a `memo` or a `file`
         self.rows = rows_in_log(self._snapshot.files) if self._snapshot else 0  # a load adds its own changes

@@ -25,8 +25,10 @@ _FILES_AT_ONCE, _BYTES_AT_ONCE = 8, 16 * 1024 * 1024
 
 
 def _both(first: FileMask, second: FileMask) -> FileMask:
-    if isinstance(first, bool) or isinstance(second, bool):
-        return False if first is False or second is False else second if first is True else first
+    if isinstance(first, bool):
+        return second if first else False
+    if isinstance(second, bool):
+        return first if second else False
     return simplest(pc.and_(first, second))
 
 
@@ -186,6 +188,6 @@ class TableFiles:
                     self.schema, file.partition, self.select({file: mask}, self.schema.columns)
                 )
         staying = set(files)
-        return [file for file in self._committed if file not in staying], [
-            file for file in files if file not in committed
-        ]
+        removed = [file for file in self._committed if file not in staying]
+        added = [file for file in files if file not in committed]
+        return removed, added

@@ -1,11 +1,11 @@
 """The settings of a Delta table sink, wherever the table is."""
 
 import abc
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, get_args
 
 from factotum.core.request.fields import Flag, Names, any_case
 from factotum.core.run import Run
-from factotum.sinks.tables.settings import TableWriteSettings
+from factotum.sinks.tables.settings import Feature, TableWriteSettings
 
 if TYPE_CHECKING:
     from factotum.clients.storage.table_folder import TableFolder
@@ -14,17 +14,7 @@ if TYPE_CHECKING:
 class DeltaSettings(TableWriteSettings):
     """Says how a Delta table is written. A subclass says where its folder is."""
 
-    implements: ClassVar = (
-        "replace",
-        "append",
-        "upsert",
-        "autoCreate",
-        "partialRecords",
-        "parentKeys",
-        "deleteMissing: all",
-        "replaceWhere",
-        "deleteWhere",
-    )
+    implements: ClassVar = tuple(feature for feature in get_args(Feature) if feature != "deleteMissing")
     synonyms: ClassVar = {
         "partitionColumns": "partitionBy",
         "partitionNameColumns": "partitionBy",

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, get_args
 
 from pydantic import Field
 
@@ -10,7 +10,7 @@ from factotum.core import settings
 from factotum.core.request import examples
 from factotum.core.request.fields import matching
 from factotum.core.request.model import rule
-from factotum.sinks.tables.settings import TableWriteSettings
+from factotum.sinks.tables.settings import Feature, TableWriteSettings
 from factotum.table.shape import OwnShape
 
 # A name in brackets, in quotes, or bare. Doubling escapes the closing mark.
@@ -64,18 +64,7 @@ class _TableLocation(OwnShape):
 class SqlTableSettings(TableWriteSettings, _TableLocation):
     """Says which SQL table a sink writes, and how."""
 
-    implements: ClassVar = (
-        "replace",
-        "append",
-        "upsert",
-        "autoCreate",
-        "partialRecords",
-        "parentKeys",
-        "deleteMissing",
-        "deleteMissing: all",
-        "replaceWhere",
-        "deleteWhere",
-    )
+    implements: ClassVar = get_args(Feature)
 
     # A request with a wrong connection or table lacks that field, and its other mistakes must still be reported.
     @property
