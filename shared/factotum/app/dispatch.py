@@ -16,8 +16,8 @@ from factotum.core.deadline import deadline_exceeded
 from factotum.core.errors import Failure
 from factotum.core.reply import Reply, failure_reply, log_run, log_tracebacks, with_status_200
 from factotum.core.request.body import load_body
-from factotum.core.request.mistakes import normalized_name
 from factotum.core.request.model import validate
+from factotum.core.request.spelling import normalized_name
 from factotum.core.run import Run
 from factotum.operations.execute import execute
 

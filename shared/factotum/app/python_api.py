@@ -22,8 +22,8 @@ from factotum.core.caller import PythonCall, python_call
 from factotum.core.errors import bad_request
 from factotum.core.request.body import MAX_REQUEST_DEPTH, load_body, nested_too_deep
 from factotum.core.request.fields import LocalPath
-from factotum.core.request.mistakes import normalized_name
 from factotum.core.request.model import validate
+from factotum.core.request.spelling import normalized_name
 from factotum.core.run import Run
 from factotum.core.text import exact
 from factotum.core.text.exact import Json

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl
 from factotum.clients import http
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
-from factotum.core.request.mistakes import normalized_name
+from factotum.core.request.spelling import normalized_name
 from factotum.core.secrets import RunSecrets
 from factotum.core.text import urls
 

@@ -12,9 +12,9 @@ from factotum.core.codes import Code
 from factotum.core.errors import Failure, as_bad_request, bad_request
 from factotum.core.records import ColumnRecords
 from factotum.core.request.fields import comma_separated
-from factotum.core.request.mistakes import normalized_name
 from factotum.core.request.model import Model, rule
 from factotum.core.request.placeholders import Placeholders
+from factotum.core.request.spelling import normalized_name
 from factotum.core.run import Run
 from factotum.core.text.exact import Json
 from factotum.core.text.paths import FieldPath

@@ -18,7 +18,8 @@ from factotum.core import settings
 from factotum.core.errors import Failure, bad_request
 from factotum.core.request.body import MAX_REQUEST_BYTES, load_body
 from factotum.core.request.fields import LocalPath, parse_json_text
-from factotum.core.request.mistakes import merge_requests, normalized_name, without_markdown
+from factotum.core.request.mistakes import without_markdown
+from factotum.core.request.spelling import merge_requests, normalized_name
 from factotum.operations import READ_PLACES, SOURCE_KEYS, Operation
 from factotum.sinks.file_target import CSV_KEYS
 

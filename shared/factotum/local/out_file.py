@@ -11,8 +11,8 @@ from factotum.contracts.reader import ReadOptions
 from factotum.core import settings
 from factotum.core.errors import as_bad_request, bad_request
 from factotum.core.request.fields import LocalPath, one_or_many, parse_json_text
-from factotum.core.request.mistakes import merge_requests, normalized_name
 from factotum.core.request.model import validate
+from factotum.core.request.spelling import merge_requests, normalized_name
 from factotum.formats.registry import writer_by_extension
 from factotum.local.flags import FILE_KEYS, Command
 from factotum.operations import Operation

@@ -16,9 +16,9 @@ from factotum.core.listing.filters import Scope
 from factotum.core.listing.items import as_prefix
 from factotum.core.request import habits
 from factotum.core.request.fields import Flag, WholeNumber, parse_json_text
-from factotum.core.request.mistakes import normalized_name
 from factotum.core.request.model import rule
 from factotum.core.request.placeholders import time_name
+from factotum.core.request.spelling import normalized_name
 from factotum.core.request.templates import BRACES
 from factotum.core.run import Run
 from factotum.flows.copy.removal import Removal

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from factotum.core.request.fields import comma_separated
-from factotum.core.request.mistakes import normalized_name
+from factotum.core.request.spelling import normalized_name
 from factotum.core.run import Run
 from factotum.flows.listing import list_tree
 from factotum.operations.listing_request import ListingRequest

@@ -17,9 +17,9 @@ from factotum.core.hashes import identity, short_hash
 from factotum.core.request import examples, habits
 from factotum.core.request.base import Request
 from factotum.core.request.fields import Flag, WholeNumber, one_or_many, parse_json_text
-from factotum.core.request.mistakes import normalized_name
 from factotum.core.request.model import Model, rule
 from factotum.core.request.placeholders import Placeholders, time_name
+from factotum.core.request.spelling import normalized_name
 from factotum.core.request.templates import BRACES, fill_text
 from factotum.core.run import Run
 from factotum.core.text.paths import FieldPath, names_in

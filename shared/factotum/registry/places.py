@@ -12,8 +12,8 @@ from factotum.clients.storage.location import BlobLocation
 from factotum.contracts.place import FolderTarget, Location
 from factotum.core.request import habits
 from factotum.core.request.fields import Flag, UrlOrLocalPath
-from factotum.core.request.mistakes import normalized_name
 from factotum.core.request.model import Model
+from factotum.core.request.spelling import normalized_name
 from factotum.places.blobs.location import BlobFolder, BlobSource
 from factotum.places.blobs.target import ShapedBlobTarget
 from factotum.places.local.target import LocalLocation, LocalTarget

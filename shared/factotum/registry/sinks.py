@@ -8,8 +8,8 @@ from pydantic import Discriminator, Tag
 from pydantic.json_schema import SkipJsonSchema
 
 from factotum.contracts.sink import Target
-from factotum.core.request.mistakes import normalized_name
 from factotum.core.request.model import Model
+from factotum.core.request.spelling import normalized_name
 from factotum.registry.places import LOCAL, PLACES, model_for
 from factotum.sinks.delta.target import DeltaTarget, LocalDeltaTarget, names_delta_table
 from factotum.sinks.reader.target import ReaderTarget

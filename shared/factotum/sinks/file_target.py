@@ -13,8 +13,8 @@ from factotum.contracts.sink import PublishTurn, SinkTraits
 from factotum.core.advice import Derived, suggest_as
 from factotum.core.request import habits
 from factotum.core.request.fields import Flag, any_case, parse_json_text
-from factotum.core.request.mistakes import merge_requests, normalized_name
 from factotum.core.request.model import Model, rule
+from factotum.core.request.spelling import merge_requests, normalized_name
 from factotum.formats.registry import FORMATS, OTHER_NAMES, load_writer, writer_by_extension
 
 if TYPE_CHECKING:

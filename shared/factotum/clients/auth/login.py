@@ -15,7 +15,7 @@ from factotum.clients.secrets.lookup import Secret
 from factotum.core.codes import Code
 from factotum.core.errors import Failure, Transient
 from factotum.core.masks import SHORTEST
-from factotum.core.request.mistakes import normalized_name
+from factotum.core.request.spelling import normalized_name
 from factotum.core.retry import is_transient, retry_after
 from factotum.core.text import exact, urls
 

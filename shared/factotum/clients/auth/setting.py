@@ -15,8 +15,8 @@ from factotum.clients.secrets.rules import sign_in_name
 from factotum.core.advice import suggest
 from factotum.core.request import examples
 from factotum.core.request.fields import any_case, matching, parse_json_text
-from factotum.core.request.mistakes import normalized_name
 from factotum.core.request.model import Model, rule
+from factotum.core.request.spelling import normalized_name
 from factotum.core.run import RunControl
 
 AuthType = Literal[

@@ -9,8 +9,8 @@ from typing import Any, Self
 from factotum.clients.secrets.lookup import Secret, names_a_secret
 from factotum.core.hashes import short_hash
 from factotum.core.request import templates
-from factotum.core.request.mistakes import normalized_name
 from factotum.core.request.model import validate
+from factotum.core.request.spelling import normalized_name
 from factotum.core.text import exact, urls
 
 FORM = "application/x-www-form-urlencoded"

@@ -18,8 +18,8 @@ from factotum.core.codes import Code
 from factotum.core.errors import Failure, bad_setting
 from factotum.core.request import examples
 from factotum.core.request.fields import matching, parse_json_text
-from factotum.core.request.mistakes import normalized_name
 from factotum.core.request.model import Model
+from factotum.core.request.spelling import normalized_name
 from factotum.core.run import RunControl
 from factotum.core.secrets import RunSecrets
 

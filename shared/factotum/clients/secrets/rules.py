@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from factotum.core import settings
-from factotum.core.request.mistakes import normalized_name
+from factotum.core.request.spelling import normalized_name
 
 
 class Tag(NamedTuple):

@@ -4,7 +4,7 @@ import re
 
 import sqlalchemy as sa
 
-from factotum.core.request.mistakes import normalized_name
+from factotum.core.request.spelling import normalized_name
 
 _URL_SCHEME = re.compile(r"[\w+]+://")
 # A key, then a value in braces, in double or single quotes, or up to the next semicolon.

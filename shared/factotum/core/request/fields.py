@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args
 from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator
 
 from factotum.core.request.body import load_json
-from factotum.core.request.mistakes import normalized_name
+from factotum.core.request.spelling import normalized_name
 from factotum.core.text.times import parse_bound, parse_time
 
 # An object or a list, but not a {placeholder} or a glob such as [a-z].

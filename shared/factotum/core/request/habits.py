@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from factotum.core.advice import Advice, Derived, Fix, Moved, suggest, suggest_as
 from factotum.core.request import examples
+from factotum.core.request.spelling import normalized_name
 
 LEAVE_OUT = suggest_as("Leave that out.")
 # The fix of such advice moves the unknown key into the sink.
@@ -22,7 +23,6 @@ NO_CODEC = suggest_as(
 )
 CSV_NAME = re.compile(r"(?i)(^|\.)(csv|tsv|txt|delimitedtext)(\.gz)?$")  # of a file or a format
 _FORMAT_BY_TYPE = {"delimitedtext": "csv", "parquet": "parquet", "json": "json", "excel": "xlsx"}
-_WORD_SEPARATOR = re.compile(r"[\s_-]")
 _OFF = ("", "none", "false", "[]")
 _EMPTIES_A_TABLE = re.compile(
     r"(?is)\s*(?:truncate\s+table|delete\s+from)\s+([\w.\[\]\"]+)"
@@ -67,11 +67,6 @@ _NOT_SUPPORTED = {
         LEAVE_OUT + ' The app retries by itself, and has settings for its waits. For long work, give "async": true',
     ),
 }
-
-
-def normalized_name(name: str) -> str:
-    """Return a name in lower case, without spaces, hyphens or underscores."""
-    return _WORD_SEPARATOR.sub("", name).lower()
 
 
 class GivenKey(NamedTuple):

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from factotum.core.advice import Advice, Fix, Moved
 from factotum.core.errors import Failure, bad_request
 from factotum.core.request.habits import CSV_NAME
-from factotum.core.request.mistakes import Mistake, message_for, normalized_name
+from factotum.core.request.mistakes import Mistake, message_for
 from factotum.core.request.patches import applied, explain_mistakes, patch_between
+from factotum.core.request.spelling import normalized_name
 from factotum.core.text import exact
 from factotum.core.text.exact import Json
 

@@ -17,17 +17,9 @@ from factotum.core.request.fields import parse_json_text
 from factotum.core.request.habits import AdviceByKeys
 from factotum.core.request.meanings import meaning_of
 from factotum.core.request.mending import refusal
-from factotum.core.request.mistakes import (
-    Mistake,
-    RequestKeys,
-    as_error,
-    as_sentence,
-    message_for,
-    mistakes_in,
-    normalized_name,
-    with_strays_moved,
-    without_markdown,
-)
+from factotum.core.request.mistakes import Mistake, as_error, as_sentence, message_for, mistakes_in, without_markdown
+from factotum.core.request.spelling import normalized_name
+from factotum.core.request.unknown_keys import RequestKeys, with_strays_moved
 
 M = TypeVar("M", bound="Model")
 RuleMethod = TypeVar("RuleMethod", bound=Callable[[Any], Iterable[str] | None])

@@ -11,7 +11,8 @@ from factotum.core.advice import Added, Advice, Derived, Fix, Keys, Moved
 from factotum.core.codes import Code
 from factotum.core.errors import Failure
 from factotum.core.request.fields import comma_separated, one_or_many, parse_json_text
-from factotum.core.request.mistakes import Mistake, as_sentence, normalized_name
+from factotum.core.request.mistakes import Mistake, as_sentence
+from factotum.core.request.spelling import normalized_name
 from factotum.core.text import exact
 from factotum.core.text.exact import Json
 

@@ -21,8 +21,8 @@ from factotum.core.request import examples
 from factotum.core.request.base import Request
 from factotum.core.request.body import load_json
 from factotum.core.request.fields import Flag, parse_json_text
-from factotum.core.request.mistakes import merge_requests, normalized_name
 from factotum.core.request.model import Model, rule, validate
+from factotum.core.request.spelling import merge_requests, normalized_name
 from factotum.core.text import exact
 from factotum.core.text.times import ZoneName, iso
 from factotum.jobs.schedules.timetable import Timetable, validate_cron

@@ -11,7 +11,7 @@ from factotum.core.errors import Failure
 from factotum.core.parallel import chain_in_parallel
 from factotum.core.reply import Reply, success_reply
 from factotum.core.report import RunReport
-from factotum.core.request.mistakes import normalized_name
+from factotum.core.request.spelling import normalized_name
 from factotum.core.run import Run
 from factotum.core.text.exact import Json
 from factotum.core.text.times import iso, now

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from factotum.core.request.fields import Flag, Time
-from factotum.core.request.mistakes import normalized_name
 from factotum.core.request.model import Model, validate
+from factotum.core.request.spelling import normalized_name
 from factotum.jobs.schedules.entries import Schedule, find_entry
 
 

@@ -15,8 +15,8 @@ from factotum.clients.storage.location import BlobLocation, clean_path, join
 from factotum.clients.storage.table_folder import BlobTableFolder, LocalTableFolder, TableFolder
 from factotum.contracts.sink import Sink, SinkTraits, WriteOptions
 from factotum.core.request import examples
-from factotum.core.request.mistakes import normalized_name
 from factotum.core.request.model import rule, validate
+from factotum.core.request.spelling import normalized_name
 from factotum.core.run import Run
 from factotum.sinks.delta.settings import DeltaSettings
 

@@ -11,8 +11,8 @@ from factotum.contracts.sink import PublishTurn, SinkTraits, TableTraits
 from factotum.core.advice import about, suggest
 from factotum.core.request import habits
 from factotum.core.request.fields import Flag, Names, any_case
-from factotum.core.request.mistakes import normalized_name
 from factotum.core.request.model import rule
+from factotum.core.request.spelling import normalized_name
 from factotum.table.conditions import ClosedCondition, Condition
 from factotum.table.shape import OwnShape
 
