@@ -113,7 +113,7 @@ def unzip_script(path: str) -> Callable[[], int]:
     return work
 
 
-def large_zip(world: World, megabytes: int) -> None:
+def large_zip(world: World, megabytes: int, is_alone: bool) -> None:
     path, rng, members = world.folder / "large.zip", random.Random(1), 4
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=0) as archive:
         for number in range(members):
@@ -121,9 +121,12 @@ def large_zip(world: World, megabytes: int) -> None:
                 member.writelines(rng.randbytes(1_000_000) for _ in range(megabytes // members))
     with path.open("rb") as file:
         world.azurite.client().get_blob_client("out", "zips/large.zip").upload_blob(file, max_concurrency=2)
+    path.unlink()
+    os.environ["MAX_UNPACKED_MB"] = str(megabytes)
     request = in_lake("zips") | {"unpack": True, "sink": in_lake("unzipped")}
     ours = measure(f"Factotum, a zip of {megabytes:,} MB", members, factotum, "CopyFiles", request, "filesCopied")
-    measure("A script that unzips on disk", members, unzip_script, str(path), beside=ours)
+    if not is_alone:
+        measure("A script that unzips on disk", members, unzip_script, str(path), beside=ours)
 
 
 def main() -> None:
@@ -131,6 +134,7 @@ def main() -> None:
     parser.add_argument("--blobs", type=int, default=5000)
     parser.add_argument("--uploads", type=int, default=500)
     parser.add_argument("--zip-mb", type=int, default=2000)
+    parser.add_argument("--zip-alone", action="store_true", help="leave out the script, which doubles the disk needed")
     parser.add_argument("--each-way", action="store_true", help="also time HTTP, the command line and Python")
     options = parser.parse_args()
     if not shutil.which("rclone"):
@@ -148,7 +152,7 @@ def main() -> None:
         if options.blobs and options.each_way:
             each_way(world, options.blobs)
         if options.zip_mb:
-            large_zip(world, options.zip_mb)
+            large_zip(world, options.zip_mb, options.zip_alone)
 
 
 if __name__ == "__main__":
