@@ -3,17 +3,12 @@
 from datetime import datetime
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import zstandard
 
-from factotum.sinks.tables.stored import Ledger
+from factotum.sinks.tables.stored import Ledger, without
 from factotum.table.cells import to_ipc
 
 NO_IDS = pa.array([], pa.binary())
-
-
-def without(ids: pa.Array, others: pa.Array) -> pa.Array:
-    return ids.filter(pc.invert(pc.is_in(ids, others)))
 
 
 class DeliveredKeys:

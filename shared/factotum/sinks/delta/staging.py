@@ -3,7 +3,6 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,13 +11,13 @@ from factotum.contracts.source import ChangeFields
 from factotum.core.memory import Use
 from factotum.formats.parquet import in_groups, release_memory
 from factotum.sinks.delta.buckets import Buckets
-from factotum.sinks.delta.delivered import NO_IDS, DeliveredKeys, without
+from factotum.sinks.delta.delivered import NO_IDS, DeliveredKeys
 from factotum.sinks.delta.keys import KeyIndex, flat, key_ids
 from factotum.sinks.delta.merge import Merge
 from factotum.sinks.delta.rows import EVERY_ROW, PickedRows, TableFiles
 from factotum.sinks.delta.schema import DeltaColumn
 from factotum.sinks.tables.rows import join_keys
-from factotum.sinks.tables.stored import NO_RANK, Mask, RowBatch, RowPair
+from factotum.sinks.tables.stored import NO_RANK, Mask, RowBatch, RowPair, without
 
 _BUCKET_BYTES = 8 * 1024 * 1024
 _MEMORY_USE = Use("The keys of this upsert", "Load fewer rows in each run, or use replace")
@@ -214,7 +213,7 @@ class DeltaStagedRows:
         groups = DeltaStagedRows(self._files, self._delivered, self._closing, columns, [group], rows)
         groups.merge(keeps_absent=True, inserts=False)
         self._removed_members = groups._rows_with_keys_of(groups._is_removal) & ~self.has_row
-        self._removed_member_ids = self._ids_of(self._removed_members)
+        self._removed_member_ids = self.ids_of(self._removed_members)
 
     def merge(self, *, keeps_absent: bool, inserts: bool = True) -> int:
         older = None
@@ -257,7 +256,7 @@ class DeltaStagedRows:
         is_removal, ours = pc.and_(self._is_live, self._is_removal), self._delivered.of(source.owner)
         present = self._staged_ids(pc.and_not(self._is_live, self._is_removal))
         if has_everything:
-            gone, candidates = without(without(ours, present), self._ids_of(was_rejected)), EVERY_ROW
+            gone, candidates = without(without(ours, present), self.ids_of(was_rejected)), EVERY_ROW
         else:
             removed = pa.concat_arrays([self._staged_ids(is_removal), self._removed_member_ids])
             gone, candidates = (
@@ -265,19 +264,13 @@ class DeltaStagedRows:
                 self._rows_with_keys_of(is_removal) | self._removed_members,
             )
         self._delivered.change(source.owner, added=present, removed=gone)
-        return self._files.delete(candidates & self._with_ids(gone))
+        return self._files.delete(candidates & self.with_ids(gone))
 
-    def _ids_of(self, rows: PickedRows) -> pa.Array:
+    def ids_of(self, rows: PickedRows) -> pa.Array:
         batches = self._files.select(self._files.picked(rows), self._keys)
         return pa.concat_arrays([NO_IDS, *(key_ids(self._keys, batch.columns) for batch in batches)])
 
-    def _with_ids(self, ids: pa.Array) -> PickedRows:
+    def with_ids(self, ids: pa.Array) -> PickedRows:
         return self._files.where(
             self._keys, lambda arrays: pc.is_in(key_ids(self._keys, arrays), ids), lambda _: bool(len(ids))
         )
-
-    def ids_of(self, rows: PickedRows) -> set[Any]:
-        return set(self._ids_of(rows).to_pylist())
-
-    def with_ids(self, ids: set[Any]) -> PickedRows:
-        return self._with_ids(pa.array(ids, pa.binary()))

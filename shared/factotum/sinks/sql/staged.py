@@ -12,6 +12,8 @@ from factotum.sinks.sql.schema.statements import refuse_masked
 from factotum.sinks.sql.writes import upsert
 from factotum.sinks.sql.writes.staging import StagingTable
 
+_IDS_PER_PAGE = 10_000  # as Python objects, ids take ten times the memory
+
 
 class SqlStagedRows(StagingTable):
     """The `StagedRows` of a SQL table."""
@@ -48,13 +50,12 @@ class SqlStagedRows(StagingTable):
     def _own_id(self) -> sa.ColumnElement[str]:
         return id_from(self, [key for key, _ in self.keys])
 
-    def ids_of(self, rows: SqlCondition) -> set[str]:
+    def ids_of(self, rows: SqlCondition) -> pa.Array:
         refuse_masked(key for key, _ in self.keys)
-        return set(self.connection.scalars(sa.select(self._own_id).where(rows)).all())
+        pages = self.connection.scalars(sa.select(self._own_id).where(rows)).partitions(_IDS_PER_PAGE)
+        return pa.chunked_array([pa.array(page, pa.string()) for page in pages], pa.string()).combine_chunks()
 
-    def with_ids(self, ids: set[str]) -> SqlCondition:
+    def with_ids(self, ids: pa.Array) -> SqlCondition:
         text: sa.Column[Any] = sa.Column("id", sa.Unicode)
-        self.dialect.insert_rows(
-            self.connection, self.temp_tables.table([text]), [text], [[pa.array(ids, pa.string())]]
-        )
+        self.dialect.insert_rows(self.connection, self.temp_tables.table([text]), [text], [[ids]])
         return self._own_id.is_not(None) & self._own_id.in_(sa.select(self.dialect.under_any_collation(text)))

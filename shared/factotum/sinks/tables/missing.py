@@ -15,10 +15,7 @@ from factotum.core.report import RunReport
 from factotum.core.run import Run
 from factotum.sinks.tables.columns import ColumnMapping
 from factotum.sinks.tables.rows import has_unknown_children, no_record_has_the_array
-from factotum.sinks.tables.stored import (
-    RowFilter,
-    StagedRows,
-)
+from factotum.sinks.tables.stored import RowFilter, StagedRows, without
 from factotum.table.columns import Column, join_names
 from factotum.table.parts import BatchRole
 from factotum.table.table import Table
@@ -123,7 +120,7 @@ class MissingRows:
             self.run.attempt.remembered[self._name] = missing
             message = "Each new read of the source lacked more rows. Repeat the call."
             raise Restart(Failure(Code.CHECKING_DELETIONS, message), limit=_MOST_SINKS)
-        return self.staged.with_ids(missing - self.run.attempt.remembered[self._name])
+        return self.staged.with_ids(without(missing, self.run.attempt.remembered[self._name]))
 
 
 def refuse_losses(

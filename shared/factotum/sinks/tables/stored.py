@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from factotum.contracts.source import ChangeFields
 from factotum.core.errors import Failure
@@ -167,11 +168,16 @@ class StagedRows(Protocol):
         In a full read, every missing id is a removal, unless its row was rejected.
         """
 
-    def ids_of(self, rows: RowFilter) -> set[Any]:
+    def ids_of(self, rows: RowFilter) -> pa.Array:
         """Return the keys of some of the table's rows, as one value for each row."""
 
-    def with_ids(self, ids: set[Any]) -> RowFilter:
+    def with_ids(self, ids: pa.Array) -> RowFilter:
         """Pick the table's rows that have these results of `ids_of`."""
+
+
+def without(ids: pa.Array, others: pa.Array) -> pa.Array:
+    """Return the ids that are not among the others."""
+    return ids.filter(pc.invert(pc.is_in(ids, others)))
 
 
 class StagedParents(Protocol):
