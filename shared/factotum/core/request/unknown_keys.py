@@ -1,6 +1,7 @@
 """Matches a request's keys to a model's, and gives advice for the keys that the model does not know."""
 
 import difflib
+import functools
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
@@ -56,6 +57,14 @@ class RequestKeys:
     _fixes: dict[str, Fix] = field(default_factory=dict)  # one for all the keys that have the same advice
     _in_groups: list[Mistake] = field(default_factory=list)  # these have no fix until their group is lifted
 
+    @functools.cached_property
+    def _known_by_name(self) -> dict[str, str]:
+        return {normalized_name(key): key for key in self.known}
+
+    @functools.cached_property
+    def _known_by_synonym(self) -> dict[str, str]:
+        return {normalized_name(other): key for other, key in self.synonyms.items() if key in self.known}
+
     def match(self, given: Mapping[str, Any]) -> None:
         """Fill `values` and `mistakes` from the given object."""
         self._match_keys(given)
@@ -69,10 +78,9 @@ class RequestKeys:
 
     def _match_keys(self, given: Mapping[str, Any]) -> None:
         """Keep the values of the known keys, and then explain the unknown keys."""
-        by_normalized = {normalized_name(key): key for key in self.known}
         unknown = {}
         for typed, value in given.items():
-            if key := by_normalized.get(normalized_name(typed)):
+            if key := self._known_by_name.get(normalized_name(typed)):
                 self._keep(key, value)
             else:
                 unknown[typed] = value
@@ -90,21 +98,24 @@ class RequestKeys:
     def _explain(self, key: GivenKey) -> None:
         """Choose the advice for an unknown key, from the most certain reading of the key to the least."""
         name = normalized_name(key.typed[:100])
-        synonyms = {normalized_name(other): known for other, known in self.synonyms.items() if known in self.known}
+        synonym_of = self._known_by_synonym.get(name)
         is_group = _GROUPS.fullmatch(name) and isinstance(key.value, dict)
         advice = self._advice_for(name)
-        # Fixed words are for a key that means nothing here, but a function has looked at the key's value.
-        if said := advice(key) if callable(advice) else "" if name in synonyms or is_group else advice:
-            self._add_unknown(key.typed, said)
-            if any(fix.settings.get("sink") == Moved((key.typed,)) for fix in Advice(said).fixes):
+        if callable(advice):
+            advice = advice(key)
+        elif synonym_of or is_group:
+            advice = ""  # fixed advice is only for a key that means nothing here
+        if advice:
+            self._add_unknown(key.typed, advice)
+            if any(fix.settings.get("sink") == Moved((key.typed,)) for fix in Advice(advice).fixes):
                 self.values.setdefault("sink", key.value)
         elif is_group:
             self._lift_group(key)
-        elif name in synonyms:
-            self._take_as(key, synonyms[name], is_taken=synonyms[name] in self.values)
+        elif synonym_of:
+            self._take_as(key, synonym_of, is_taken=synonym_of in self.values)
         elif said := self._advice_by_name(key, name):
             self._add_unknown(key.typed, said)
-        elif meant := self._probable_key(name, synonyms):
+        elif meant := self._probable_key(name):
             self._take_as(key, meant)
         else:
             self._add_unknown(key.typed, self._list_keys())
@@ -131,10 +142,10 @@ class RequestKeys:
             return Advice("That goes in the sink.", Fix({"sink": {inner: Moved((key.typed,))}}))
         return self.advice_of_sinks(name)
 
-    def _probable_key(self, name: str, synonyms: dict[str, str]) -> str | None:
+    def _probable_key(self, name: str) -> str | None:
         """Return the known key that a name gives after the word "source", or is probably a typing error for."""
-        known = {normalized_name(key): key for key in self.known}
-        if meant := (known | synonyms).get(name.removeprefix("source")):
+        known = self._known_by_name
+        if meant := (known | self._known_by_synonym).get(name.removeprefix("source")):
             return meant
         close = difflib.get_close_matches(name, known, n=1, cutoff=_CLOSE_IN_SPELLING)
         # difflib misses swapped letters in a short key.
