@@ -11,6 +11,7 @@ from factotum.sinks.delta.buckets import Buckets
 from factotum.sinks.delta.keys import flat
 from factotum.sinks.delta.rows import FileMasks, TableFiles
 from factotum.sinks.delta.schema import DeltaColumn
+from factotum.sinks.tables.stored import without
 
 
 class Merge:
@@ -63,7 +64,7 @@ class Merge:
         old = pa.concat_tables(replaced) if replaced else None
         matched = flat(pc.index_in(old.column(0), positions)) if old else pa.array([], pa.int32())
         every = pa.arange(0, len(positions)).cast(pa.int32())
-        new = every.filter(pc.invert(pc.is_in(every, matched))) if inserts else every[:0]
+        new = without(every, matched) if inserts else every[:0]
         order = pc.sort_indices(sources := pa.concat_arrays([matched, new]))
         sources = sources.take(order)  # for each row to write, its staged row
         origins = pc.if_else(pc.less(order, len(matched)), order, None)  # and the row that it replaces, if any
