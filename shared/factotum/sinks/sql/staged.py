@@ -12,7 +12,7 @@ from factotum.sinks.sql.schema.statements import refuse_masked
 from factotum.sinks.sql.writes import upsert
 from factotum.sinks.sql.writes.staging import StagingTable
 
-_IDS_PER_PAGE = 10_000  # as Python objects, ids take ten times the memory
+_IDS_PER_PAGE = 10_000  # ids take far more memory as Python objects than in Arrow
 
 
 class SqlStagedRows(StagingTable):
