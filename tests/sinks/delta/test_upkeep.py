@@ -44,6 +44,12 @@ def test_upkeep_that_fails_leaves_the_run_green_and_is_done_later(feed, lake, st
     assert sorted(row["id"] for row in copy.rows()) == list(range(12))
 
 
+def test_a_recent_load_adds_little_to_the_ledger_however_wide_the_table(load, folder):
+    for n in range(30):
+        load([{"id": n} | {f"customer_field_{column}": n for column in range(200)}])
+    assert max(path.stat().st_size for path in folder.glob("_factotum/ledgers/*")) < 15_000
+
+
 def age(folder, days):
     """Make all that has happened to a table look this old."""
     then = time.time() - days * DAY
@@ -81,7 +87,7 @@ def test_only_our_own_unused_files_go_and_only_past_retention(load, folder, rete
     for n in range(2, 10):
         load([{"id": n, "land": "b"}])
     assert {path for path in before if not path.exists()} == ({replaced, folder / orphan} if is_deleted else set())
-    assert len(list(folder.glob("_factotum/ledgers/*.json"))) == (8 if is_deleted else 10)
+    assert len(list(folder.glob("_factotum/ledgers/*.json.gz"))) == (8 if is_deleted else 10)
     assert len(read_delta(folder)) == 9
     assert (folder / "_delta_log/_last_checkpoint").exists() != (retention in ("30 days", "interval 4 weeks 2 days"))
 

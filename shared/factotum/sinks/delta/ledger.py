@@ -4,6 +4,7 @@ A commit's `txn` action holds the number of the ledger's file. Checkpoints keep 
 folder alone whose name starts with an underscore.
 """
 
+import gzip
 import secrets
 from collections.abc import Callable, Iterable
 from datetime import datetime
@@ -19,7 +20,7 @@ from factotum.formats.delta.snapshot import rows_in_log
 
 FORMAT_VERSION = 1
 LEDGERS, APPENDS = "_factotum/ledgers/", "_factotum/appends/"
-_BEFORE_THE_TABLE = "_factotum/start.json"  # the ledger of the runs that had no columns to create the table with
+_BEFORE_THE_TABLE = "_factotum/start.json.gz"  # the ledger of the runs that had no columns to create the table with
 _APP_ID = "factotum"
 _RANDOM_BITS = 28  # of a file's number, so that racing writers differ. The bits above are the table's version
 
@@ -30,7 +31,7 @@ class DeltaLedger:
     def __init__(self, log: DeltaLog) -> None:
         self._folder, self._snapshot = log.folder, log.snapshot
         number = self._snapshot.transaction_version(_APP_ID) if self._snapshot else None
-        committed = None if number is None else f"{LEDGERS}{number}.json"
+        committed = None if number is None else f"{LEDGERS}{number}.json.gz"
         self.path = committed if self._snapshot else _BEFORE_THE_TABLE
         saved = self._read(self.path) if self.path else {}
         self._entries: dict[str, Json] = saved.get("entries", {})  # each has `readAt`, and a `memo` or a `file`
@@ -52,7 +53,8 @@ class DeltaLedger:
         return operation == "RESTORE" or bool(self.rows and (overwrites_all or "REPLACE TABLE" in operation))
 
     def _read(self, path: str) -> Json:
-        saved = orjson.loads(self._folder.read(path) or b"{}")
+        data = self._folder.read(path)
+        saved = orjson.loads(gzip.decompress(data)) if data else {}
         if saved.get("version", FORMAT_VERSION) != FORMAT_VERSION:
             raise Failure(
                 Code.NEWER_STATE, f"{self._folder.label} was written by a newer release. Deploy that release again."
@@ -79,7 +81,7 @@ class DeltaLedger:
     def dated_memo(self, entry: str) -> Json | None:
         found = self._new_once.get(entry) or self._entries.get(entry)
         if not found and self._snapshot and (number := self._snapshot.transaction_version(self._app_id(entry))):
-            found = self._read(f"{APPENDS}{number}.json").get("entries", {}).get(entry)
+            found = self._read(f"{APPENDS}{number}.json.gz").get("entries", {}).get(entry)
             if not found:
                 message = f"{self._folder.label} has this run's rows, but its folder _factotum has lost the record of them. Restore that folder, or use a new runId to append again."
                 raise Failure(Code.ALREADY_LOADED, message)
@@ -109,12 +111,13 @@ class DeltaLedger:
 
     def _encode(self, entries: Json) -> bytes:
         table = {"restoredAt": self.restored_at, "rows": self.rows}
-        return orjson.dumps({"version": FORMAT_VERSION} | table | {"entries": entries})
+        # Every commit writes the whole ledger, which repeats the columns' names for each recent run.
+        return gzip.compress(orjson.dumps({"version": FORMAT_VERSION} | table | {"entries": entries}), compresslevel=1)
 
     def save(self, put: Callable[[str, bytes], None]) -> list[Json]:
         """Write the next version's files, and return the actions with which a commit makes them count."""
-        files = {f"{LEDGERS}{self._number}.json": self._encode(self._entries)}
-        files |= {f"{APPENDS}{self._number}.json": self._encode(self._new_once)} if self._new_once else {}
+        files = {f"{LEDGERS}{self._number}.json.gz": self._encode(self._entries)}
+        files |= {f"{APPENDS}{self._number}.json.gz": self._encode(self._new_once)} if self._new_once else {}
         for path, data in (files | self._new_files).items():
             put(path, data)
         app_ids = [_APP_ID, *map(self._app_id, self._new_once)]
