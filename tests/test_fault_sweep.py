@@ -182,6 +182,7 @@ class Scene:
         stored += [blob.download_blob().readall().decode("latin-1") for blob in self.own_blobs() if blob.exists()]
         stored.append(str(self.outputs()))
         stored += [self.lake.read(name).decode() for name in self.lake.names() if name.endswith(".json")]
+        stored += [gzip.decompress(self.lake.read(name)).decode() for name in self.lake.names() if ".json.gz" in name]
         with contextlib.suppress(sqlite3.OperationalError):
             stored.append(str(self.sql("SELECT * FROM factotum_ledger")))
         links = [
