@@ -1,6 +1,7 @@
 """Delta tables in Azurite: upserts beside deltalake's merge, an API beside dlt, and a table's thousandth load."""
 
 import argparse
+import functools
 import importlib
 import io
 import os
@@ -8,6 +9,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -122,16 +124,28 @@ def from_an_api(rows: int) -> None:
             measure(f"API into {state}: dlt on local disk", rows, dlt_upsert, f"{url}/linked", folder, beside=result)
 
 
-def many_loads(world: World, loads: int) -> None:
+def load_in_storage(world: World, rows: pa.Table, run_id: str, settings: dict[str, Any]) -> Callable[[], object]:
+    upload(world, "few.parquet", rows)
+    sink = table(settings["writeBehavior"], **settings)
+    return ours("ExportFiles", out("few.parquet") | {"runId": run_id, "sink": sink})
+
+
+def load_on_disk(folder: Path, rows: pa.Table, run_id: str, settings: dict[str, Any]) -> Callable[[], object]:
+    """Leave Azurite out. It slows with each blob that it holds, which hides the app's own growth."""
+    from factotum import run
+
+    pq.write_table(rows, source := folder / "few.parquet")
+    sink = {"folderPath": folder / settings["writeBehavior"], "format": "delta"} | settings
+    return functools.partial(run, "ExportFiles", {"url": source, "runId": run_id, "sink": sink})
+
+
+def many_loads(prepare: Callable[[pa.Table, str, dict[str, Any]], Callable[[], object]], loads: int) -> None:
     """Time every load, upkeep included, and print the mean of the ten up to each power of ten."""
     for behavior, keys in (("upsert", "code"), ("append", None)):
         seconds = []
         for load in range(1, loads + 1):
-            upload(world, "few.parquet", orders(pa.arange(80 * load, 80 * load + 100), load))
-            work = ours(
-                "ExportFiles",
-                out("few.parquet") | {"runId": str(load), "sink": table(behavior, writeBehavior=behavior, keys=keys)},
-            )
+            rows = orders(pa.arange(80 * load, 80 * load + 100), load)
+            work = prepare(rows, str(load), {"writeBehavior": behavior, "keys": keys})
             started = time.perf_counter()
             work()
             seconds.append(time.perf_counter() - started)
@@ -144,7 +158,7 @@ def many_loads(world: World, loads: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser()
-    parser.add_argument("cases", nargs="*", default=["upserts", "api", "loads"])
+    parser.add_argument("cases", nargs="*", default=["upserts", "api", "loads", "local-loads"])
     parser.add_argument("--rows", type=int, default=5_000_000, help="in the table")
     parser.add_argument("--changes", type=int, nargs="+", default=[10_000, 1_000_000])
     parser.add_argument("--api-rows", type=int, default=200_000)
@@ -156,7 +170,10 @@ def main() -> None:
         if "api" in options.cases:
             from_an_api(options.api_rows)
         if "loads" in options.cases:
-            many_loads(world, options.loads)
+            many_loads(functools.partial(load_in_storage, world), options.loads)
+        if "local-loads" in options.cases:
+            with tempfile.TemporaryDirectory() as folder:
+                many_loads(functools.partial(load_on_disk, Path(folder)), options.loads)
 
 
 if __name__ == "__main__":
