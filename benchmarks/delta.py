@@ -1,4 +1,4 @@
-"""Delta tables in Azurite: upserts beside deltalake's merge, an API beside dlt, and a table's thousandth load."""
+"""Delta tables: upserts beside deltalake's merge, an API beside dlt, and a table's thousandth load."""
 
 import argparse
 import functools
@@ -170,8 +170,10 @@ def main() -> None:
         if "api" in options.cases:
             from_an_api(options.api_rows)
         if "loads" in options.cases:
+            print("Loads in Azurite", flush=True)
             many_loads(functools.partial(load_in_storage, world), options.loads)
         if "local-loads" in options.cases:
+            print("Loads on local disk", flush=True)
             with tempfile.TemporaryDirectory() as folder:
                 many_loads(functools.partial(load_on_disk, Path(folder)), options.loads)
 
