@@ -65,7 +65,7 @@ def states(load):
 
 @in_memory
 def test_a_failure_comes_first_until_a_success_follows_it(save, source, lake, call, today, get):
-    save(**dict.fromkeys(("a", "orders", "z"), exporting(source, lake)))
+    save(**dict.fromkeys(("a", "orders", "z"), exporting(source, lake, sink=lake.file("same.jsonl"))))
     call("a"), call(fails=True)
     loads = today()
     assert list(loads) == ["orders", "a", "z"] and loads["z"]["runs"] == []
