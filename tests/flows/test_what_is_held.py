@@ -1,6 +1,7 @@
 """What a long read holds in memory."""
 
 import gc
+import weakref
 
 import pytest
 
@@ -11,22 +12,29 @@ from factotum.sources.files.selection import Selection
 pytestmark = pytest.mark.slow
 
 
-def test_large_children_are_parsed_in_turn_and_freed_without_a_collection(app, lake, api):
-    most = []
+def test_large_children_are_parsed_in_turn_and_freed_without_a_collection(app, lake, api, monkeypatch):
+    pages, urls, alive_counts, initialize = [], [], [], Page.__init__
+
+    def count(page, *args):
+        initialize(page, *args)
+        urls.append(page.url)
+        # Not gc.get_objects(), which breaks a tuple that another thread is building.
+        pages.append(weakref.ref(page))
+        alive_counts.append(sum(ref() is not None for ref in pages))
 
     def answer(request):
-        most.append(sum(type(value) is Page for value in gc.get_objects()))
         return [{"text": "x" * 5_000_000}] if "child" in request.path else [{"id": n} for n in range(24)]
 
     for_each = {"url": "/child/{id}", "pagination": "none", "concurrency": 16}
     request = {"url": api(answer).url, "pagination": "none", "forEach": for_each, "sink": lake.file("out.jsonl.gz")}
-    gc.collect()
+    monkeypatch.setattr(Page, "__init__", count)
     gc.disable()
     try:
         assert app.ok("ExportApi", request)["rowsRead"] == 24
     finally:
         gc.enable()
-    assert max(most) - most[0] < 12  # of 24
+    assert [url.rpartition("/")[2] for url in urls[1:]] == [str(n) for n in range(24)]
+    assert max(alive_counts) < 12  # of 24
 
 
 def test_an_incremental_load_holds_only_the_files_that_may_be_due(files, monkeypatch):
