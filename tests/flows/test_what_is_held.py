@@ -13,27 +13,29 @@ pytestmark = pytest.mark.slow
 
 
 def test_large_children_are_parsed_in_turn_and_freed_without_a_collection(app, lake, api, monkeypatch):
-    pages, urls, alive_counts, initialize = [], [], [], Page.__init__
+    page_refs, urls, alive_counts = [], [], []
+    initialize = Page.__init__
 
-    def count(page, *args):
+    def initialize_and_record(page, *args):
         initialize(page, *args)
         urls.append(page.url)
         # Not gc.get_objects(), which breaks a tuple that another thread is building.
-        pages.append(weakref.ref(page))
-        alive_counts.append(sum(ref() is not None for ref in pages))
+        page_refs.append(weakref.ref(page))
+        alive_counts.append(sum(ref() is not None for ref in page_refs))
 
     def answer(request):
         return [{"text": "x" * 5_000_000}] if "child" in request.path else [{"id": n} for n in range(24)]
 
     for_each = {"url": "/child/{id}", "pagination": "none", "concurrency": 16}
     request = {"url": api(answer).url, "pagination": "none", "forEach": for_each, "sink": lake.file("out.jsonl.gz")}
-    monkeypatch.setattr(Page, "__init__", count)
+    monkeypatch.setattr(Page, "__init__", initialize_and_record)
     gc.disable()
     try:
         assert app.ok("ExportApi", request)["rowsRead"] == 24
     finally:
         gc.enable()
-    assert [url.rpartition("/")[2] for url in urls[1:]] == [str(n) for n in range(24)]
+    child_urls = urls[1:]  # the first page lists the parents
+    assert [url.rpartition("/")[2] for url in child_urls] == [str(n) for n in range(24)]
     assert max(alive_counts) < 12  # of 24
 
 
